@@ -1,0 +1,1 @@
+"""What every package needs, written once and shipped in each wheel as `_common`."""

@@ -1,0 +1,63 @@
+"""Writes that leave either the old content or the whole new one, never a part."""
+
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+
+
+@contextmanager
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """Yield a draft path, for a library that opens files itself; it becomes `path` on success."""
+    target = Path(path).resolve()
+    draft = _beside(target)
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: str | Path | None) -> Iterator[BinaryIO]:
+    """Yield a binary file that replaces `path` on success. None or `-` is standard output."""
+    if path is None or str(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif Path(path).is_char_device() or Path(path).is_fifo():
+        # Renaming over /dev/null or a named pipe would destroy it.
+        with open(path, "wb") as file:
+            yield file
+    else:
+        with atomic_path(path) as draft, draft.open("wb") as file:
+            yield file
+
+
+@contextmanager
+def atomic_folder(path: str | Path) -> Iterator[Path]:
+    """Yield an empty folder that replaces `path`, and all that it holds, on success.
+
+    The caller decides beforehand whether what is at `path` may be replaced.
+    """
+    target = Path(path).resolve()
+    draft, old = _beside(target), _beside(target)
+    draft.mkdir()
+    try:
+        yield draft
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
