@@ -1,0 +1,1 @@
+"""From frame scores and ground truth to metrics, events, intervals and plots."""
