@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .dot_product import dot_product_attention
+
 # Rows that share one set of keys in local attention. Smaller blocks waste less work on keys
 # outside the span, but make for less efficient products.
 BLOCK = 64
@@ -32,7 +34,7 @@ def attend(
             # A video that is all padding sees its padding: an empty softmax has no value.
             allowed = mask | ~mask.any(dim=1, keepdim=True)
             allowed = F.pad(allowed, (0, tokens), value=True)[:, None, None]
-        return _softmax_attention(query, key, value, allowed, dropout)
+        return dot_product_attention(query, key, value, allowed, dropout)
 
     # An exported graph must hold for every length, so it cannot choose by length.
     if torch.compiler.is_exporting() or rows <= 2 * (BLOCK + 2 * span):
@@ -43,7 +45,7 @@ def attend(
         if mask is not None:
             allowed = allowed & (mask[:, None] | ~F.pad(mask, (0, asking), value=True)[..., None])
         allowed = F.pad(allowed, (0, tokens), value=True)[:, None]
-        return _softmax_attention(query, key, value, allowed, dropout)
+        return dot_product_attention(query, key, value, allowed, dropout)
 
     local = _in_blocks(query[:, :, :rows], key, value, mask, span, dropout)
     if query.shape[2] == rows:
@@ -75,13 +77,7 @@ def _in_blocks(
     allowed = F.pad(allowed, (0, tokens), value=True)[:, None]
 
     query = F.pad(query, (0, 0, 0, spare)).unflatten(2, (blocks, BLOCK)).transpose(1, 2)
-    out = _softmax_attention(
+    out = dot_product_attention(
         query.flatten(0, 1), within_reach(key), within_reach(value), allowed, dropout
     )
     return out.unflatten(0, (batch, blocks)).transpose(1, 2).flatten(2, 3)[:, :, :rows]
-
-
-def _softmax_attention(
-    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
-) -> Tensor:
-    return F.scaled_dot_product_attention(query, key, value, allowed, dropout_p=dropout)

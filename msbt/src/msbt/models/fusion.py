@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .bottleneck import Bottleneck
 from .inputs import real_rows
+from .kernels import Linear
 from .layers import Layer, Regressor
 
 
@@ -67,7 +68,7 @@ class MSBT(nn.Module):
 
         new_layer = partial(Layer, dim, heads, dropout=dropout, inner_dropout=inner_dropout)
         over_time = partial(new_layer, span=span)
-        self.embed = nn.ModuleList(nn.Linear(width, dim) for width in widths.values())
+        self.embed = nn.ModuleList(Linear(width, dim) for width in widths.values())
         self.unimodal = over_time()
         self.bottleneck = Bottleneck(pairs, counts, dim, over_time, cross=cross)
         self.weighting_layer = new_layer() if weighting and weighting_layer else None

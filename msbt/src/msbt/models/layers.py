@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .attention import attend
+from .kernels import Dropout, Linear
 
 
 class Layer(nn.Module):
@@ -29,13 +30,13 @@ class Layer(nn.Module):
             raise ValueError(f"The span is {span}; it must be at least 0, or None for all rows.")
         self.heads, self.span = heads, span
         self.attention_norm = nn.LayerNorm(dim)
-        self.qkv = nn.Linear(dim, 3 * dim)
-        self.attention_out = nn.Linear(dim, dim)
+        self.qkv = Linear(dim, 3 * dim)
+        self.attention_out = Linear(dim, dim)
         self.mlp_norm = nn.LayerNorm(dim)
-        self.mlp_in = nn.Linear(dim, dim)
-        self.mlp_out = nn.Linear(dim, dim)
-        self.dropout = nn.Dropout(dropout)
-        self.inner_dropout = nn.Dropout(inner_dropout)
+        self.mlp_in = Linear(dim, dim)
+        self.mlp_out = Linear(dim, dim)
+        self.dropout = Dropout(dropout)
+        self.inner_dropout = Dropout(inner_dropout)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Run over time. `x` is (N, T, dim), and `mask` (N, T) is True on real rows."""
@@ -76,11 +77,11 @@ class Regressor(nn.Sequential):
 
     def __init__(self, dim: int, hidden: int, dropout: float) -> None:
         super().__init__(
-            nn.Linear(dim, hidden),
+            Linear(dim, hidden),
             nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.Linear(hidden, 32),
-            nn.Dropout(dropout),
-            nn.Linear(32, 1),
+            Dropout(dropout),
+            Linear(hidden, 32),
+            Dropout(dropout),
+            Linear(32, 1),
             nn.Flatten(-2),
         )

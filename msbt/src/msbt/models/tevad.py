@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .inputs import real_rows
+from .kernels import Dropout, Linear
 
 FUSIONS = ("concat", "add", "product")
 
@@ -43,16 +44,16 @@ class TEVAD(nn.Module):
                 if name != "text" or text_temporal
             }
         )
-        self.to_text = nn.Identity() if fusion == "concat" else nn.Linear(visual, text)
-        self.dropout = nn.Dropout(dropout)
+        self.to_text = nn.Identity() if fusion == "concat" else Linear(visual, text)
+        self.dropout = Dropout(dropout)
         self.mlp = nn.Sequential(
-            nn.Linear(self.out_features, 512),
+            Linear(self.out_features, 512),
             nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.Linear(512, 128),
+            Dropout(dropout),
+            Linear(512, 128),
             nn.ReLU(),
-            nn.Dropout(dropout),
-            nn.Linear(128, 1),
+            Dropout(dropout),
+            Linear(128, 1),
         )
 
     def forward(
@@ -85,7 +86,7 @@ class TemporalNetwork(nn.Module):
         super().__init__()
         branch = max(width // 4, 1)
         self.dilated = nn.ModuleList(_Convolution(width, branch, d) for d in (1, 2, 4))
-        self.squeeze = nn.Linear(width, branch, bias=False)
+        self.squeeze = Linear(width, branch, bias=False)
         self.non_local = _NonLocal(branch)
         self.mix = _Convolution(4 * branch, width, 1, bias=False)
 
@@ -110,8 +111,8 @@ class _NonLocal(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         inner = max(width // 2, 1)
-        self.qkv = nn.Linear(width, 3 * inner)
-        self.out = nn.Linear(inner, width)
+        self.qkv = Linear(width, 3 * inner)
+        self.out = Linear(inner, width)
         self.norm = _MaskedBatchNorm(width)
         nn.init.zeros_(self.norm.norm.weight)  # the block starts as the identity
 
