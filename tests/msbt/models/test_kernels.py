@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
-from msbt.models import kernels
+from msbt.models import dot_product, kernels
 from msbt.models.dot_product import dot_product_attention
 
 
@@ -64,3 +64,23 @@ def test_any_model_keeps_its_weights_and_results_with_the_fast_kernels():
     assert (type(fast[1]), type(fast[2][0])) == (kernels.Dropout, kernels.Linear)
     assert_close(fast.state_dict(), plain.state_dict())
     assert_close(fast(x), plain(x))
+
+
+@pytest.mark.parametrize("shape", [None, (1, 1, 40, 48), (5, 1, 1, 48)])
+def test_attention_with_dropout_has_the_gradients_of_the_plain_formula(shape, monkeypatch):
+    monkeypatch.setattr(dot_product, "TILE", 4 * 3 * 40 * 48)  # two videos at a time
+    query, key, value = (torch.randn(5, 3, n, 48, requires_grad=True) for n in (40, 48, 48))
+    allowed = torch.rand(shape) < 0.7 if shape else None
+
+    def attend(value):
+        torch.manual_seed(1)
+        return dot_product_attention(query, key, value, allowed, 0.25)
+
+    kept = attend(torch.eye(48).expand(5, 3, -1, -1)) > 0  # these values show the weights
+    similarity = query @ key.mT / 48**0.5
+    similarity = similarity.masked_fill(~allowed, -torch.inf) if shape else similarity
+    assert kept[similarity.isfinite()].float().mean() == pytest.approx(0.75, abs=0.015)
+    ours, plain = attend(value), (similarity.softmax(dim=-1) * kept / 0.75) @ value
+    probe = torch.randn_like(plain)
+    assert_close(ours, plain)
+    assert_close(*(torch.autograd.grad(out, (query, key, value), probe) for out in (ours, plain)))

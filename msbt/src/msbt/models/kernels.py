@@ -83,16 +83,34 @@ class _Product(torch.autograd.Function):
         )
 
 
+def survivors(shape: torch.Size, rate: float) -> tuple[Tensor, float]:
+    """Draw a dropout mask of ones and zeros, and give the scale that keeps the mean.
+
+    Each 64-bit draw decides four values, so the rate is rounded to a multiple of 1/65,536.
+    """
+    count, dropped = shape.numel(), round(rate * 2**16)
+    draws = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None)
+    mask = draws.view(torch.int16)[:count].view(shape).float().ge_(dropped - 2**15)
+    return mask, 2**16 / max(2**16 - dropped, 1)
+
+
 def dropout(x: Tensor, rate: float) -> Tensor:
-    """`F.dropout` while training. On a CPU the rate is rounded to a multiple of 1/65,536."""
+    """`F.dropout` while training, by the faster way."""
     if rate == 0:
         return x
-    dropped = round(rate * 2**16)
-    if not is_eager_cpu(x) or dropped == 2**16:
-        return F.dropout(x, rate)
-    draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    noise = draws.view(torch.int16)[: x.numel()].view(x.shape).float()  # four values a draw
-    return x * noise.ge_(dropped - 2**15).mul_(2**16 / (2**16 - dropped))
+    return _Dropout.apply(x, rate) if is_eager_cpu(x) else F.dropout(x, rate)
+
+
+class _Dropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
+        mask, ctx.scale = survivors(x.shape, rate)
+        ctx.save_for_backward(mask.to(torch.int8))
+        return mask.mul_(ctx.scale).mul_(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.saved_tensors[0].float().mul_(ctx.scale).mul_(grad), None
 
 
 class Linear(nn.Linear):
