@@ -4,11 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .data.indexing import build_index as build_index
+    from .data.videos import read_index as read_index
+    from .data.videos import write_index as write_index
+    from .evaluation.evaluate import evaluate as evaluate
     from .models.fusion import MSBT as MSBT
     from .models.windows import in_windows as in_windows
+    from .video.caption import caption as caption
+    from .video.extract import extract as extract
 
 _EXPORTS = {
+    "build_index": "data.indexing",
+    "read_index": "data.videos",
+    "write_index": "data.videos",
+    "caption": "video.caption",
+    "extract": "video.extract",
     "MSBT": "models.fusion",
+    "evaluate": "evaluation.evaluate",
     "in_windows": "models.windows",
 }
 

@@ -1,8 +1,13 @@
 """The `msbt` command."""
 
 from ._common.command import new_app, run_app
+from .commands import caption, eval, extract, index
 
 app = new_app("Fuse text, RGB, flow and audio into an anomaly score for every frame.")
+app.command()(index.index)
+app.command("eval")(eval.evaluate)
+app.command()(extract.extract)
+app.command()(caption.caption)
 
 
 @app.callback()
