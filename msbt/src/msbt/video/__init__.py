@@ -1,0 +1,1 @@
+"""From video files to features and captions. The libraries come with the `video` extra."""

@@ -1,0 +1,106 @@
+"""The `motion` backbone: statistics of optical flow, which need no weights.
+
+They say how fast, how jerky and how disorderly the movement is, and not where it is or what
+moves, so they carry over from one camera to another. Speeds are in picture sides a second,
+which makes them independent of frame rate and resolution.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from .decode import Snippet
+from .flow import Flow, flow_fields
+
+Values = NDArray[Any]
+
+SIDE = 224  # the picture's area is SIDE squared
+STEP_SECONDS = 0.1  # between the frames compared: long enough to bridge repeated frames
+NOISE_LEVELS = 2.0  # a smaller change of brightness is noise, and its flow is ignored
+LEVELS = 0.02 * 2.0 ** np.arange(6)  # speeds, from a far stroll to a near blow
+WINDOWS = (5, 11, 23)  # about a limb, a person and a group, in half-size pixels
+TINY = 1e-4
+
+
+class Motion:
+    """A backbone whose features are computed outright."""
+
+    crops = 1
+
+    def __init__(self) -> None:
+        self.identity: dict[str, Any] = {"model": "motion"}
+
+    def prepare(self, snippet: Snippet) -> Values:
+        """The snippet's statistics."""
+        footage, frames = snippet.footage, snippet.frames
+        step = max(1, min(round(STEP_SECONDS * footage.fps), (len(frames) - 1) // 2))
+        grays = [frame.picture(*footage.size(SIDE**2), gray=True) for frame in frames[::step]]
+        grays += grays[-1:] * (3 - len(grays))
+        flow = flow_fields(grays)[:, ::2, ::2] * np.float32(footage.fps / step / SIDE)
+        camera = np.median(flow[:, ::4, ::4], axis=(1, 2), keepdims=True)
+        change = np.abs(np.diff(np.stack(grays)[:, ::2, ::2].astype(np.float32), axis=0))
+        moving = _blur(change, WINDOWS[0]) > NOISE_LEVELS
+        own = describe((flow - camera) * moving[..., None])
+        return np.append(own, np.log(_length(camera).mean() + LEVELS[0] / 4)).astype(np.float32)
+
+    def encode(self, batch: list[Values]) -> Values:
+        """Rows for a batch of prepared snippets."""
+        return np.stack(batch)
+
+
+def describe(flow: Flow) -> Values:
+    """Statistics of (steps, height, width, 2) velocities."""
+    speed, jerk = _length(flow), _length(np.diff(flow, axis=0))
+    # Speed that cancels out: over the snippet (to and fro), and among neighbours (a tangle).
+    to_and_fro = (speed.mean(axis=0) - _length(flow.mean(axis=0)))[None]
+    tangles = [_blur(speed, size) - _length(_blur(flow, size)) for size in WINDOWS]
+    total = speed.mean() + TINY
+    parts = [_shares_above(speed), _shares_above(jerk), _shares_above(to_and_fro)]
+    parts += [_peaks(field) for field in (speed, jerk, to_and_fro, tangles[1])]
+    parts.append(np.array([field.mean() / total for field in (jerk, to_and_fro, *tangles)]))
+    parts.append(np.array([speed.mean(axis=(1, 2)).std() / total]))
+    parts.append(_directions(flow, speed))
+    parts.append(_turns(flow, speed))
+    return np.concatenate(parts)
+
+
+def _length(vectors: Values) -> Values:
+    return np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
+
+
+def _blur(fields: Values, size: int) -> Values:
+    return np.stack([cv2.blur(field, (size, size)) for field in fields])
+
+
+def _shares_above(field: Values) -> Values:
+    return np.log(
+        np.array([np.count_nonzero(field > level) for level in LEVELS]) / field.size + TINY
+    )
+
+
+def _peaks(field: Values) -> Values:
+    """The strongest patch of each size, averaged over the steps."""
+    peaks = np.array([_blur(field, size).max(axis=(1, 2)).mean() for size in WINDOWS])
+    return np.log(np.maximum(peaks, 0) + LEVELS[0] / 4)
+
+
+def _directions(flow: Flow, speed: Values) -> Values:
+    """The share of movement in six directions from up to down; left and right count alike."""
+    moving = speed > LEVELS[0]
+    angle = np.arctan2(flow[moving][:, 1], np.abs(flow[moving][:, 0]))
+    return _histogram(angle / np.pi + 0.5, speed[moving])
+
+
+def _turns(flow: Flow, speed: Values) -> Values:
+    """The share of movement that turns by each of six angles, from straight on to right back."""
+    moving = (speed[1:] > LEVELS[0]) & (speed[:-1] > LEVELS[0])
+    product = speed[1:][moving] * speed[:-1][moving]
+    cosine = (flow[1:][moving] * flow[:-1][moving]).sum(axis=-1) / product
+    return _histogram(np.arccos(np.clip(cosine, -1, 1)) / np.pi, np.sqrt(product))
+
+
+def _histogram(fractions: Values, weights: Values) -> Values:
+    bins = np.bincount(np.clip(fractions * 6, 0, 5).astype(np.intp), weights, minlength=6)
+    return np.sqrt(bins / (bins.sum() + 1))

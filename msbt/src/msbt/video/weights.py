@@ -1,0 +1,91 @@
+"""Loading models without running code from their files, and telling one model from another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from .._common.errors import InputError, some
+from .sources import fingerprint
+
+
+def placement(precision: str) -> tuple[torch.device, torch.dtype]:
+    """The best device, and bfloat16 if it is allowed and the device computes it natively."""
+    if torch.cuda.is_available():
+        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
+    elif torch.backends.mps.is_available():
+        device, native = "mps", False
+    else:
+        device, native = "cpu", bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.device(device), torch.bfloat16 if native and precision == "auto" else torch.float32
+
+
+def load_weights(network: nn.Module, path: Path, layout: str) -> None:
+    """Fill a network from a state dict, in safetensors or torch's format, read as weights only."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such weights file. Name one in the layout of {layout}.")
+    try:
+        if path.suffix == ".safetensors":
+            state = load_file(path)
+        else:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        state = {key.removeprefix("module."): value for key, value in state.items()}
+    except (UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError, AttributeError):
+        raise InputError(
+            f"{path} is not a plain file of weights: it is cut off, or holds other objects. "
+            "Download it again, or save the model's state_dict alone."
+        ) from None
+    wanted = {k: v for k, v in network.state_dict().items() if "num_batches_tracked" not in k}
+    wrong = [k for k, v in wanted.items() if getattr(state.get(k), "shape", None) != v.shape]
+    if wrong:
+        raise InputError(
+            f"{path} is not in the layout of {layout}: {some(wrong, 3)} missing or misshapen."
+        )
+    network.load_state_dict({key: state[key] for key in wanted}, strict=False, assign=True)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Load from `transformers` without its chatter, and with one message if that fails."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"The model {name!r} cannot be loaded: {reason} Give a Hub name or a model's folder."
+        ) from None
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def pretrained(kind: Any, name: str, **options: Any) -> Any:
+    """`kind.from_pretrained`, which never runs code that came with the model."""
+    return kind.from_pretrained(name, trust_remote_code=False, **options)
+
+
+def model_identity(name: str) -> dict[str, Any]:
+    """Where a loaded `transformers` model comes from, and a digest of its weights."""
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Path(name).resolve()
+    if folder.is_dir():
+        name = str(folder)
+    else:
+        folder = Path(str(try_to_load_from_cache(name, "config.json"))).parent
+    files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+    return {"model": name, "weights": fingerprint(*files)}
