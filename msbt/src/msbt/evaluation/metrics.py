@@ -21,14 +21,8 @@ class Curve:
         """Rank items. A label between 0 and 1 is the share of the item that is abnormal."""
         _, rank = np.unique(-np.asarray(scores, dtype=np.float64), return_inverse=True)
         share, weight = np.asarray(labels, dtype=np.float64), np.asarray(weights)
-        return cls.ranked(rank, share * weight, (1 - share) * weight)
-
-    @classmethod
-    def ranked(cls, rank: NDArray[np.intp], abnormal: ArrayLike, normal: ArrayLike) -> "Curve":
-        """Pool counts by rank, 0 being the highest score."""
-        hits, misses = (np.bincount(rank, np.asarray(x, np.float64)) for x in (abnormal, normal))
-        present = hits + misses > 0
-        return cls(hits[present].astype(np.float64), misses[present].astype(np.float64))
+        abnormal, normal = (np.bincount(rank, x * weight) for x in (share, 1 - share))
+        return cls(abnormal.astype(np.float64), normal.astype(np.float64))
 
     @property
     def has_both(self) -> bool:
@@ -42,7 +36,8 @@ class Curve:
     def precision_recall(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Precision and recall, from a precision of 1 at no recall."""
         true = self.abnormal.cumsum()
-        precision = true / (true + self.normal.cumsum())
+        raised = true + self.normal.cumsum()
+        precision = np.divide(true, raised, out=np.ones_like(true), where=raised > 0)
         return np.append(1.0, precision), np.append(0.0, true / true[-1])
 
     def auc(self) -> float:

@@ -1,0 +1,140 @@
+"""`evaluate`: a run or a scores file against the ground truth in an index."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._common.errors import InputError, some, suggest
+from .._common.progress import note, progress
+from .._common.records import Record, read_records
+from ..data import Video, captioned_frames, captions_by_video, read_index, select_videos
+from .measure import Measured, describe, with_ground_truth
+from .scores_file import MAIN, Series, read_scores
+from .settings import EvalSettings, eval_settings
+
+Streams = dict[str, dict[str, Series]]  # by kind of score, then by video
+
+
+def evaluate(
+    run: str | Path | None = None,
+    videos: str | Path | Sequence[Video] = "videos.jsonl",
+    *,
+    scores: str | Path | None = None,
+    captions: str | Path | Sequence[Record] | None = None,
+    only: str | Path | None = None,
+    against: str | Path | None = None,
+    plots: str | Path | None = None,
+    encoding: str = "utf-8",
+    **settings: Any,
+) -> dict[str, Any]:
+    """Measure a run's folder or a file of `scores`, and return what `msbt eval --json` prints.
+
+    `captions` is a dataset, `only` a list of videos, `against` a second run or scores file to be
+    subtracted, and `plots` a folder to write to. `settings` are the fields of `EvalSettings`.
+    """
+    options = eval_settings(settings)
+    if (run is None) == (scores is None):
+        raise InputError("Give either a run's folder or --scores FILE.")
+    if against is not None:
+        os.stat(against)  # fail before a run spends minutes on scoring
+    chosen = with_ground_truth(_choose(videos, options.split, only, encoding))
+    records = read_records(captions, encoding) if isinstance(captions, str | Path) else captions
+    captioned = None
+    if records is not None:
+        own = captions_by_video(chosen, records)
+        captioned = {video.name: captioned_frames(video, own[video.name]) for video in chosen}
+
+    def measured(source: Any, is_run: bool, main_only: bool = False) -> dict[str, Measured]:
+        if is_run:
+            streams, own_threshold = _score(source, chosen, records, options)
+        else:
+            streams, own_threshold = read_scores(source, chosen, encoding), None
+        found = {}
+        for name in [MAIN] if main_only else streams:
+            # A run's threshold was set for its blend, and means nothing for the two parts.
+            threshold = options.threshold
+            threshold = own_threshold if threshold is None and name == MAIN else threshold
+            found[name] = Measured(
+                chosen, streams[name], threshold, captioned, options.bootstrap, options.seed
+            )
+        return found
+
+    parts = measured(scores if run is None else run, run is not None)
+    main = parts.pop(MAIN)
+    result = describe(chosen, options.bootstrap) | main.report()
+    result["streams"] = {name: part.report() for name, part in parts.items()}
+    drawn = {"blend" if parts else MAIN: main, **parts}
+    if against is not None:
+        other = drawn["against"] = measured(against, Path(against).is_dir(), main_only=True)[MAIN]
+        result |= {"against": other.report(), "difference": main.minus(other)}
+    if plots is not None:
+        _plot(drawn, plots)
+    return result
+
+
+def _choose(
+    videos: str | Path | Sequence[Video], split: str, only: str | Path | None, encoding: str
+) -> list[Video]:
+    every = read_index(videos, encoding) if isinstance(videos, str | Path) else list(videos)
+    if only is not None:
+        every = select_videos(every, only, encoding)
+        if others := [video.name for video in every if video.split != split]:
+            raise InputError(
+                f"{only} names videos that are not in the {split} split: {some(others)}. "
+                "Take them out, or name their split with --split."
+            )
+    chosen = [video for video in every if video.split == split]
+    if not chosen:
+        present = {video.split for video in every}
+        raise InputError(f"The index has no {split} videos. Give --split. {suggest('', present)}")
+    return chosen
+
+
+def _score(
+    folder: str | Path,
+    videos: Sequence[Video],
+    records: Sequence[Record] | None,
+    options: EvalSettings,
+) -> tuple[Streams, float | None]:
+    from ..runs import load_run
+    from ..scoring import score_videos
+
+    run = load_run(folder, options.device)
+    threshold = run.threshold
+    if run.encoder is not None and records is None:
+        note("The run was trained with captions, and scores without them. Give --captions.")
+        threshold = run.threshold_without_captions
+    known = {*run.training.get("training_videos", ()), *run.training.get("validation_videos", ())}
+    if seen := [video.name for video in videos if video.split == "test" and video.name in known]:
+        # Not refused, since two data sets may well both have a video named 0001.
+        note(
+            f"{len(seen):,} test videos have the names of videos that {folder} learned from: "
+            f"{some(seen)}. If they are the same videos, these figures are too high."
+        )
+    streams: Streams = {}
+    with progress("Scoring videos", len(videos)) as advance:
+        for video, scored in zip(videos, score_videos(run, videos, records), strict=True):
+            found = {MAIN: scored.blend}
+            if scored.text is not None:
+                found |= {"text": scored.text, "fused": scored.fused}
+            for name, values in found.items():
+                streams.setdefault(name, {})[video.name] = Series(np.asarray(values), video.stride)
+            advance(1)
+    return {name: own for name, own in streams.items() if len(own) == len(videos)}, threshold
+
+
+def _plot(drawn: dict[str, Measured], folder: str | Path) -> None:
+    from .plots import save_plots
+
+    curves, level = {}, "frames"
+    for name, measured in drawn.items():
+        tally = measured.tally
+        level = "frames" if tally.frames else "videos"
+        curves[name] = (tally.frames or tally.videos).curve(np.ones(len(tally.labels)))
+    if all(curve.has_both for curve in curves.values()):
+        save_plots(curves, level, folder)
+    else:
+        note(f"No plots were drawn: a curve needs both abnormal and normal {level}.")
