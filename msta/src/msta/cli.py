@@ -1,0 +1,15 @@
+"""The `msta` command."""
+
+from ._common.command import new_app, run_app
+from .commands import import_, stages, stats
+
+app = new_app("Turn captions into a balanced, pseudo-labelled dataset with a local model.")
+app.command("import")(import_.import_)
+app.command("summarize")(stages.summarize)
+app.command("label")(stages.label)
+app.command("generate")(stages.generate)
+app.command()(stats.stats)
+
+
+def main() -> None:
+    run_app(app, "msta")

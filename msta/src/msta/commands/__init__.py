@@ -1,0 +1,1 @@
+"""Each command parses options, calls one public function and prints."""

@@ -1,0 +1,73 @@
+"""`msta summarize`, `msta label` and `msta generate`, which differ only in their settings."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import settings as kinds
+from .._common.command import Encoding, options_from
+from .._common.options import Output
+from .._common.settings import Presets, resolve
+from ..llm.files import BUILT_IN, check_name
+
+Dataset = Annotated[
+    str,
+    typer.Argument(metavar="[IN]", help="A dataset. Default: standard input.", show_default=False),
+]
+_MODEL_HELP = f"A GGUF file, owner/repo:QUANT on the Hub, or one of {', '.join(BUILT_IN)}."
+
+
+def _command(stage: str, kind: type, presets: Presets, help: str) -> Callable[..., None]:
+    @options_from(kind)
+    def command(
+        dataset: Dataset = "-",
+        *,
+        model: Annotated[str, typer.Option(metavar="M", help=_MODEL_HELP)],
+        output: Output = None,
+        preset: Annotated[str, typer.Option(help=f"One of: {', '.join(presets)}.")] = "default",
+        prompt: Annotated[
+            Path | None, typer.Option(metavar="FILE", help="A prompt in place of the preset's.")
+        ] = None,
+        cache: Annotated[
+            Path | None,
+            typer.Option(metavar="DIR", help="Where answers are kept. Default: ~/.cache/msta."),
+        ] = None,
+        encoding: Encoding = "utf-8",
+        **settings: Any,
+    ) -> None:
+        from .._common.records import read_records, write_records
+
+        # In a pipe, the input may be hours away: find a mistyped option before waiting for it.
+        resolve(kind, presets, preset, settings)
+        check_name(model)
+        run = getattr(import_module(f"..stages.{stage}", __package__), stage)
+        # An iterator, so that the stage holds the only reference to each record that it replaces.
+        records = iter(read_records(dataset, encoding))
+        if done := run(records, model, preset=preset, prompt=prompt, cache=cache, **settings):
+            write_records(done, output)
+
+    command.__doc__ = help
+    return command
+
+
+summarize = _command(
+    "summarize",
+    kinds.SummarizeSettings,
+    kinds.SUMMARIZE_PRESETS,
+    "Stage I: add a one-sentence summary of each training video.",
+)
+label = _command(
+    "label",
+    kinds.LabelSettings,
+    kinds.LABEL_PRESETS,
+    "Stage II: score each training caption from 0 to 1, with summaries as examples.",
+)
+generate = _command(
+    "generate",
+    kinds.GenerateSettings,
+    kinds.GENERATE_PRESETS,
+    "Stage III: add abnormal sentences until the classes balance.",
+)

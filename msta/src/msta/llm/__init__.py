@@ -1,0 +1,1 @@
+"""The local model: finding it, prompting it and decoding in batches."""

@@ -1,0 +1,276 @@
+"""The only file that talks to llama.cpp, through llama-cpp-python's low-level interface."""
+
+import ctypes
+import os
+import shutil
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llama_cpp as lib
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from .._common.errors import InputError
+from .._common.progress import note
+
+MAX_SEQUENCES = 256  # llama.cpp's own ceiling
+WIDEN_UP_TO_BYTES = 2 << 30
+_LOG_ERROR = 4  # GGML_LOG_LEVEL_ERROR
+_TYPE_F32, _TYPE_BF16 = 0, 30  # of ggml_type
+
+_errors: deque[str] = deque(maxlen=8)
+
+
+@lib.llama_log_callback
+def _keep_errors(level: int, text: bytes, _: Any) -> None:
+    if level == _LOG_ERROR:
+        _errors.append(text.decode(errors="replace").strip())
+
+
+def _load(path: str | Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> Any:
+    lib.llama_log_set(_keep_errors, ctypes.c_void_p(0))
+    lib.llama_backend_init()
+    options = lib.llama_model_default_params()
+    options.n_gpu_layers, options.vocab_only = gpu_layers, vocabulary_only
+    _errors.clear()
+    model = lib.llama_model_load_from_file(os.fsencode(path), options)
+    if not model:
+        raise InputError(
+            f"{path}: llama.cpp cannot load this model ({_errors[0] if _errors else 'no cause'}). "
+            "If the file is cut off or a part is missing, download it again."
+        )
+    return model
+
+
+def uses_gpu(gpu_layers: int) -> bool:
+    """Say whether any layer would run on a GPU."""
+    return gpu_layers != 0 and bool(lib.llama_supports_gpu_offload())
+
+
+def _has_bfloat16() -> bool:
+    return b"AVX512_BF16 = 1" in lib.llama_print_system_info()
+
+
+class Vocabulary:
+    """A GGUF's tokenizer and metadata, without its weights."""
+
+    def __init__(self, path: Path) -> None:
+        self._model = _load(path, vocabulary_only=True)
+        self._vocabulary: Any = lib.llama_model_get_vocab(self._model)
+        self.size: int = lib.llama_vocab_n_tokens(self._vocabulary)
+        self.start_token: int = lib.llama_vocab_bos(self._vocabulary)
+        self.end_token: int = lib.llama_vocab_eos(self._vocabulary)
+        self.wants_start_token: bool = lib.llama_vocab_get_add_bos(self._vocabulary)
+        self.chat_template = (lib.llama_model_chat_template(self._model, None) or b"").decode()
+        length = self.metadata(self.metadata("general.architecture") + ".context_length")
+        self.trained_length = int(length or 0)
+
+    def metadata(self, key: str) -> str:
+        """Return one short value of the file's header, or "" if it has none."""
+        buffer = ctypes.create_string_buffer(256)
+        lib.llama_model_meta_val_str(self._model, key.encode(), buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
+
+    def tokenize(self, text: str, *, control: bool = False) -> list[int]:
+        """Split `text`. Unless `control`, a spelt-out control token stays plain text."""
+        data = text.encode(errors="replace")
+        room = 3 * len(data) + 4  # SentencePiece may spell one space as three bytes
+        tokens = (lib.llama_token * room)()
+        count = lib.llama_tokenize(self._vocabulary, data, len(data), tokens, room, False, control)
+        return list(tokens[:count])
+
+    def piece(self, token: int, *, control: bool = False) -> bytes:
+        """Return a token's bytes. Unless `control`, a control token has none."""
+        buffer = ctypes.create_string_buffer(1024)
+        size = lib.llama_token_to_piece(self._vocabulary, token, buffer, len(buffer), 0, control)
+        return buffer.raw[:size]
+
+    def ends_turn(self, token: int) -> bool:
+        """Say whether the model stops at `token`, as Llama 3 does at `<|eot_id|>`."""
+        return bool(lib.llama_vocab_is_eog(self._vocabulary, token))
+
+    def close(self) -> None:
+        """Free the tokenizer."""
+        if self._model:
+            lib.llama_model_free(self._model)
+            self._model = None
+
+
+class Entry(NamedTuple):
+    """One token of a batch. Sequences that begin alike share their first entries."""
+
+    token: int
+    position: int
+    sequences: Sequence[int]
+    output: bool
+
+
+class Layout(NamedTuple):
+    """The shape of the attention cache."""
+
+    cells: int  # tokens, over all sequences
+    step: int  # tokens in one pass through the layers
+    sparse: bool  # most cells belong to other sequences, so attention should skip them
+
+
+class Backend:
+    """A GGUF's weights and one attention cache, which all sequences share."""
+
+    def __init__(self, path: Path, threads: int | None, gpu_layers: int, widen: bool) -> None:
+        self._on_gpu = uses_gpu(gpu_layers)
+        if gpu_layers and not self._on_gpu and shutil.which("nvidia-smi"):
+            note(
+                "This machine has an NVIDIA driver, but llama-cpp-python sees no GPU. Rebuild it: "
+                "CMAKE_ARGS=-DGGML_CUDA=on pip install --force-reinstall --no-deps "
+                "--no-cache-dir llama-cpp-python"
+            )
+        self._threads = threads or _usable_cores()
+        self._context: Any = None
+        self._layout: Layout | None = None
+        self._shared: Sequence[int] = ()
+        self._model = _load(path, gpu_layers=gpu_layers)
+        if kind := self._unforkable():
+            self.close()
+            raise InputError(
+                f"{path} is {kind} model, whose cache cannot be forked for many texts. "
+                "Use a decoder with attention in every layer, such as Llama 3."
+            )
+        if widen and not self._on_gpu:
+            self._widen(path)
+        self._width: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(self._model))
+        self.tokens_decoded = 0
+
+    def _unforkable(self) -> str:
+        # A sliding window is no obstacle, because `_allocate` keeps its whole cache.
+        if lib.llama_model_is_recurrent(self._model):
+            return "a recurrent"
+        if lib.llama_model_is_hybrid(self._model):
+            return "a hybrid"
+        if lib.llama_model_has_encoder(self._model):
+            return "an encoder-decoder"
+        return "a diffusion" if lib.llama_model_is_diffusion(self._model) else ""
+
+    def _widen(self, path: Path) -> None:
+        """Swap small Q8_0 weights for bfloat16 ones, where the CPU multiplies those faster."""
+        size = lib.llama_model_size(self._model)
+        if not (
+            _has_bfloat16()
+            and hasattr(os, "memfd_create")
+            and lib.llama_model_ftype(self._model) == lib.LLAMA_FTYPE_MOSTLY_Q8_0
+            and size <= WIDEN_UP_TO_BYTES
+        ):
+            return
+        options = lib.llama_model_quantize_default_params()
+        options.ftype, options.nthread = lib.LLAMA_FTYPE_MOSTLY_BF16, self._threads
+        options.allow_requantize = options.pure = True
+        # A file in memory: nothing is left behind by a kill.
+        with open(os.memfd_create("weights"), "rb") as file:
+            wide = f"/proc/self/fd/{file.fileno()}"
+            if lib.llama_model_quantize(os.fsencode(path), wide.encode(), ctypes.byref(options)):
+                raise InputError(f"{path}: {'; '.join(_errors)}. Try again with --no-widen.")
+            self.close()
+            self._model = _load(wide)
+
+    def begin(self, shared: Sequence[int], layout: Layout) -> None:
+        """Leave `shared` in sequence 0 and nothing else, decoding it only if it is new.
+
+        The cells end up in the same places either way, so what follows cannot depend on what
+        ran before.
+        """
+        if layout != self._layout:
+            self._allocate(layout)
+        if shared and shared == self._shared:
+            lib.llama_memory_seq_keep(self._memory, 0)
+            return
+        self._shared = ()
+        lib.llama_memory_clear(self._memory, False)
+        self.decode([Entry(token, i, (0,), False) for i, token in enumerate(shared)])
+        self._shared = shared
+
+    def _allocate(self, layout: Layout) -> None:
+        self._free_context()
+        options = lib.llama_context_default_params()
+        options.n_ctx = layout.cells
+        options.n_batch = options.n_ubatch = max(layout.step, MAX_SEQUENCES)
+        options.n_seq_max = options.n_outputs_max = MAX_SEQUENCES
+        options.n_threads = options.n_threads_batch = self._threads
+        options.kv_unified = options.swa_full = options.no_perf = True
+        if not self._on_gpu:
+            # On a CPU, plain matrix products beat flash attention unless most cells are masked.
+            options.flash_attn_type = int(layout.sparse)
+            options.offload_kqv = options.op_offload = False
+            if layout.sparse:
+                options.type_k = options.type_v = _TYPE_F32
+            elif _has_bfloat16():
+                options.type_k = options.type_v = _TYPE_BF16
+        _errors.clear()
+        self._context = lib.llama_init_from_model(self._model, options)
+        if not self._context:
+            raise InputError(
+                f"No room for a cache of {layout.cells:,} tokens ({'; '.join(_errors)}). "
+                "Lower --context or --gpu-layers."
+            )
+        self._memory: Any = lib.llama_get_memory(self._context)
+        self._step: int = lib.llama_n_batch(self._context)
+        self._batch = lib.llama_batch_init(self._step, 0, MAX_SEQUENCES)
+        self._layout, self._shared = layout, ()
+
+    def decode(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
+        """Run the entries; return (outputs, vocabulary) logits, valid until the next call."""
+        if len(entries) <= self._step:
+            return self._pass(entries)
+        # Even parts: a short last one would read all the weights for a few tokens.
+        count = -(-len(entries) // self._step)
+        size = -(-len(entries) // count)
+        parts = [self._pass(entries[i : i + size]).copy() for i in range(0, len(entries), size)]
+        return np.concatenate(parts)
+
+    def _pass(self, entries: Sequence[Entry]) -> NDArray[np.float32]:
+        batch = self._batch
+        batch.n_tokens = len(entries)
+        tokens, positions, counts = batch.token, batch.pos, batch.n_seq_id
+        members, wanted = batch.seq_id, batch.logits
+        for i, (token, position, sequences, output) in enumerate(entries):
+            tokens[i], positions[i], counts[i], wanted[i] = token, position, len(sequences), output
+            row = members[i]
+            for j, sequence in enumerate(sequences):
+                row[j] = sequence
+        if entries and (status := lib.llama_decode(self._context, batch)):
+            raise RuntimeError(f"llama_decode returned {status}: {'; '.join(_errors)}")
+        self.tokens_decoded += len(entries)
+        shape = (sum(entry.output for entry in entries), self._width)
+        if not shape[0]:
+            return np.empty(shape, np.float32)
+        return np.ctypeslib.as_array(lib.llama_get_logits(self._context), shape)
+
+    def fork(self, sequence: int) -> None:
+        """Let `sequence` attend to the shared tokens, without copying them."""
+        lib.llama_memory_seq_cp(self._memory, 0, sequence, -1, -1)
+
+    def drop(self, sequence: int) -> None:
+        """Free the cells that only `sequence` holds."""
+        lib.llama_memory_seq_rm(self._memory, sequence, -1, -1)
+
+    def close(self) -> None:
+        """Free the cache and the weights."""
+        self._free_context()
+        if self._model:
+            lib.llama_model_free(self._model)
+            self._model = None
+
+    def _free_context(self) -> None:
+        if self._context:
+            lib.llama_batch_free(self._batch)
+            lib.llama_free(self._context)
+            self._context = self._layout = None
+
+
+def _usable_cores() -> int:
+    # llama.cpp's threads spin while they wait, so one more than there are cores is ruinous.
+    process = psutil.Process()
+    physical = psutil.cpu_count(logical=False) or 1
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else physical
+    return min(physical, allowed)

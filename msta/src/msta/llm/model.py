@@ -1,0 +1,114 @@
+"""A model as the stages see it: batches in, answers out, from the cache where it has them."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from ..settings import MachineSettings
+from .backend import Backend, Vocabulary, uses_gpu
+from .cache import Cache
+from .chat import Chat
+from .files import cache_home, find_model, public_name
+
+# Raise this when a batch's answer changes for a reason that its fields do not show.
+ANSWER_VERSION = 1
+
+
+class Batch(Protocol):
+    """A frozen dataclass whose fields and the model decide its answer."""
+
+    def run(self, backend: Backend, vocabulary: Vocabulary, /) -> list[Any]: ...
+
+
+class Model:
+    """A GGUF with its cache of answers. Weights load on the first answer that is not cached."""
+
+    def __init__(
+        self, model: str | Path, settings: MachineSettings, cache: str | Path | None = None
+    ) -> None:
+        self._settings = settings
+        self._files = find_model(model)
+        self._resources = ExitStack()
+        self.name = public_name(model)
+        self.shard, self.shards = settings.part()
+        self._cluster: Any = None
+        if settings.ray:
+            from .cluster import Cluster
+
+            self._cluster = self._closing(Cluster(model, settings))
+        self.on_gpu: bool = self._cluster.on_gpu if settings.ray else uses_gpu(settings.gpu_layers)
+        # Tokens in one pass. A CPU pays for every pair in a pass, even those that are masked.
+        self.step = 2048 if self.on_gpu else 256
+        self.batches_run = 0
+        folder = Path(cache).expanduser() if cache else cache_home() / "answers"
+        file = f"answers-{self.shard}-of-{self.shards}" if settings.shard else "answers"
+        self._cache = self._closing(Cache(folder, file))
+        digests = "".join(self._cache.file_digest(path) for path in self._files)
+        self.digest = digests if len(self._files) == 1 else _sha256(digests)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def _closing(self, resource: Any) -> Any:
+        self._resources.callback(resource.close)
+        return resource
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The tokenizer."""
+        return self._closing(Vocabulary(self._files[0]))
+
+    @cached_property
+    def chat(self) -> Chat:
+        """The chat format."""
+        return Chat(self.vocabulary)
+
+    @cached_property
+    def backend(self) -> Backend:
+        """The weights."""
+        s = self._settings
+        return self._closing(Backend(self._files[0], s.threads, s.gpu_layers, s.widen))
+
+    def limit(self, context: int) -> int:
+        """Return the most tokens that one prompt and its answer may have."""
+        return min(context, self.vocabulary.trained_length or context)
+
+    def answers(self, batches: Iterable[Batch]) -> Iterator[list[Any]]:
+        """Yield each batch's answer, in order. A new one is stored before it is yielded."""
+        keyed = ((self._key(batch), batch) for batch in batches)
+        if self._settings.ray:
+            yield from self._from_cluster(list(keyed))
+            return
+        for key, batch in keyed:
+            if (answer := self._cache.get(key)) is None:
+                answer = self._store(key, batch.run(self.backend, self.vocabulary))
+            yield answer
+
+    def _from_cluster(self, keyed: list[tuple[str, Batch]]) -> Iterator[list[Any]]:
+        missing = {key: batch for key, batch in keyed if self._cache.get(key) is None}
+        arriving = self._cluster.run(missing, self.digest) if missing else iter(())
+        for key, _ in keyed:
+            while (answer := self._cache.get(key)) is None:
+                self._store(*next(arriving))
+            yield answer
+
+    def _store(self, key: str, answer: list[Any]) -> Any:
+        self.batches_run += 1
+        return self._cache.put(key, answer)
+
+    def _key(self, batch: Any) -> str:
+        fields = [getattr(batch, field.name) for field in dataclasses.fields(batch)]
+        arithmetic = [self.on_gpu, self._settings.widen]
+        return _sha256(json.dumps([ANSWER_VERSION, self.digest, arithmetic, fields]))
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,92 @@
+"""Every setting of the three stages, with its default, and the presets."""
+
+import re
+from dataclasses import dataclass
+
+from ._common.settings import Presets, setting
+
+
+@dataclass(frozen=True)
+class MachineSettings:
+    """Where and how the model runs. None of these changes what it is asked."""
+
+    threads: int | None = setting(None, "CPU threads. Default: the physical cores.", low=1)
+    gpu_layers: int = setting(-1, "Layers on the GPU, if the build has one; -1 is all.", low=-1)
+    widen: bool = setting(
+        True, "Run Q8_0 weights of up to 2 GB as bfloat16, on CPUs where that is faster."
+    )
+    ray: str | None = setting(None, "Address of a Ray cluster to spread the batches over.")
+    shard: str | None = setting(
+        None, "I/N: put part I of N (from 0) in the cache and write no dataset."
+    )
+
+    def __post_init__(self) -> None:
+        self.part()
+        if self.shard and self.ray:
+            raise ValueError("Give --shard or --ray, not both.")
+
+    def part(self) -> tuple[int, int]:
+        """Return the shard's number and the count of shards."""
+        match = re.fullmatch(r"(\d+)\s*/\s*(\d+)", self.shard or "0/1")
+        if not match or int(match[1]) >= int(match[2]):
+            raise ValueError(f"Setting shard is {self.shard!r}. Write I/N, with I from 0 to N-1.")
+        return int(match[1]), int(match[2])
+
+
+@dataclass(frozen=True)
+class StageSettings(MachineSettings):
+    """What all three stages take."""
+
+    seed: int = setting(0, "Seed of every random choice.", low=0)
+    context: int = setting(8192, "Most tokens in a prompt, if the model allows as many.", low=256)
+
+
+@dataclass(frozen=True)
+class SummarizeSettings(StageSettings):
+    """Stage I."""
+
+    max_words: int = setting(30, "Most words in a summary.", low=5, high=200)
+    excerpt: int = setting(
+        64,
+        "Tokens of captions that a summary is written from: an abnormal video's most abnormal, "
+        "a normal video's evenly spaced. 0 is all, in parts if they exceed the context.",
+        low=0,
+    )
+
+
+@dataclass(frozen=True)
+class LabelSettings(StageSettings):
+    """Stage II."""
+
+    samplings: int = setting(10, "Most random contexts that a caption is scored in.", low=1)
+    examples: int = setting(16, "Summaries in a context.", low=2)
+    tolerance: float = setting(
+        0.06, "Stop sampling when a score's standard error is under this; 0 never stops.", low=0
+    )
+    calibrate: bool = setting(True, "Calibrate scores on summaries outside the contexts.")
+    ask_normal: bool = setting(False, "Ask about normal videos' captions too, not score them 0.")
+
+
+@dataclass(frozen=True)
+class GenerateSettings(StageSettings):
+    """Stage III."""
+
+    count: int | None = setting(None, "Sentences to add. Default: balance the classes.", low=0)
+    threshold: float = setting(0.7, "A text above this score is abnormal.", low=0, high=1)
+    examples: int = setting(16, "Abnormal texts in a context.", low=1)
+    example_words: int = setting(16, "Prefer examples of at most this many words.", low=1)
+    per_context: int = setting(256, "Sentences written from one context.", low=1, high=4096)
+    temperature: float = setting(1.0, "Sampling temperature.", low=0.05, high=5)
+    max_words: int = setting(30, "Most words in a sentence.", low=5, high=200)
+    verify: bool = setting(True, "Keep only sentences that stage II scores above the threshold.")
+
+
+SUMMARIZE_PRESETS: Presets = {"default": {}, "paper": {"excerpt": 0}}
+LABEL_PRESETS: Presets = {
+    "default": {},
+    "paper": {"examples": 80, "tolerance": 0, "calibrate": False, "ask_normal": True},
+}
+GENERATE_PRESETS: Presets = {
+    "default": {},
+    "paper": {"examples": 80, "example_words": 10_000, "per_context": 1, "verify": False},
+}

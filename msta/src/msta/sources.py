@@ -1,0 +1,72 @@
+"""A record's `source`: which stage made it, with what model, settings, prompt and input."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from ._common.errors import InputError
+from ._common.records import Record
+from .llm.model import Model
+from .prompts import Prompt
+from .settings import MachineSettings, StageSettings
+
+VIDEO_LABEL = "video_label"  # the source of a score that needed no model
+
+
+def source(
+    stage: str, model: Model, settings: StageSettings, prompt: Prompt, inputs: Iterable[Any]
+) -> str:
+    """Describe a stage's run. Equal descriptions mean equal results."""
+    machine = {field.name for field in dataclasses.fields(MachineSettings)}
+    digest = hashlib.sha256()
+    for item in inputs:
+        digest.update(json.dumps(item).encode())
+    description = {
+        "stage": stage,
+        "model": model.name,
+        "model_sha256": model.digest[:12],
+        "settings": {k: v for k, v in dataclasses.asdict(settings).items() if k not in machine},
+        "prompt": prompt.describe(),
+        "input_sha256": digest.hexdigest()[:12],
+    }
+    return json.dumps(description, separators=(",", ":"))
+
+
+@lru_cache(maxsize=64)
+def parse_source(text: str | None) -> dict[str, Any]:
+    """Return the description that `source` wrote, or nothing if the text came from elsewhere."""
+    try:
+        description = json.loads(text or "")
+    except ValueError:
+        return {}
+    return description if isinstance(description, dict) and "stage" in description else {}
+
+
+def in_training(record: Record, kind: str) -> bool:
+    """Say whether a record is of this kind and may be shown to the model."""
+    return record["split"] == "train" and record["kind"] == kind
+
+
+def training_captions(records: list[Record]) -> list[Record]:
+    """Return the captions of training videos, of which there must be some."""
+    captions = [record for record in records if in_training(record, "caption")]
+    if not captions:
+        raise InputError(
+            "No caption is in the train split. Give `msta import` a --train-list or --labels."
+        )
+    return captions
+
+
+def without_derived(records: list[Record], stage: str) -> list[Record]:
+    """Drop what `stage` and the stages after it added to the training split."""
+    dropped = {"summary", "generated"} if stage == "summarize" else {"generated"}
+    kept = [r for r in records if r["split"] != "train" or r["kind"] not in dropped]
+    if stage == "summarize":
+        for i, record in enumerate(kept):
+            made_by = record["source"]
+            if in_training(record, "caption") and (made_by == VIDEO_LABEL or parse_source(made_by)):
+                kept[i] = {**record, "score": None, "source": None}
+    return kept

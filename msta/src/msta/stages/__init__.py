@@ -1,0 +1,1 @@
+"""The three stages, and the parts that they share."""

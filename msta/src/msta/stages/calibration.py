@@ -1,0 +1,45 @@
+"""Turn a model's log-odds into probabilities, from texts whose class is known (Platt, 1999)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Calibration(NamedTuple):
+    """A straight line on the log-odds. The default leaves them as they are."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+    def __call__(self, odds: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return calibrated log-odds."""
+        return self.slope * odds + self.offset
+
+
+def sigmoid(odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turn log-odds into probabilities."""
+    return 0.5 + 0.5 * np.tanh(odds / 2)
+
+
+def calibrate(odds: NDArray[np.float64], abnormal: NDArray[np.bool_]) -> Calibration:
+    """Fit the line, with both classes weighing the same.
+
+    A model that cannot tell the known texts apart gets slope 0: every score is then 0.5, and no
+    text passes for abnormal by chance.
+    """
+    if not (spread := odds.std()):
+        return Calibration(0.0)
+    counts = np.where(abnormal, abnormal.sum(), (~abnormal).sum())
+    # Targets short of 0 and 1 keep a handful of texts from claiming certainty.
+    targets = np.where(abnormal, counts + 1, 1) / (counts + 2)
+    design = np.column_stack([(odds - odds.mean()) / spread, np.ones(len(odds))])
+    line = np.zeros(2)
+    for _ in range(50):  # Newton's method
+        p = sigmoid(design @ line)
+        curvature = design.T * (p * (1 - p) / counts) @ design
+        line += np.linalg.solve(curvature + 1e-6 * np.eye(2), design.T @ ((targets - p) / counts))
+    if line[0] <= 0:
+        return Calibration(0.0)
+    slope = float(line[0] / spread)
+    return Calibration(slope, float(line[1] - slope * odds.mean()))

@@ -1,0 +1,216 @@
+"""Stage III: new abnormal sentences, until the classes balance."""
+
+import hashlib
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from .._common.errors import InputError
+from .._common.progress import note, progress
+from .._common.records import Record
+from .._common.settings import resolve
+from ..llm.backend import Layout
+from ..llm.chat import Tokens
+from ..llm.model import Model
+from ..llm.writing import WriteBatch, tokens_for
+from ..prompts import Prompt, described_prompt, load_prompt, one_line
+from ..sentences import Copies, whole_sentence
+from ..settings import GENERATE_PRESETS, LABEL_PRESETS, GenerateSettings, LabelSettings
+from ..sources import in_training, parse_source, source, training_captions, without_derived
+from .scorer import Scorer, training_examples
+
+SLOTS = 64
+ROUND_SENTENCES = 1024  # written before any is checked; checking decodes contexts of its own
+PATIENCE = 256  # give up when, of this many sentences in a row or more,
+LEAST_YIELD = 0.02  # a smaller share is kept
+
+
+def generate(
+    records: Iterable[Record],
+    model: str | Path,
+    *,
+    preset: str = "default",
+    prompt: str | Path | None = None,
+    cache: str | Path | None = None,
+    **settings: Any,
+) -> list[Record]:
+    """Return the records, then new abnormal sentences. The captions must be labelled.
+
+    `settings` are the fields of `GenerateSettings`. With `shard`, nothing is returned.
+    """
+    options = resolve(GenerateSettings, GENERATE_PRESETS, preset, settings)
+    template = load_prompt("generate", preset, prompt)
+    records = list(records)
+    captions = training_captions(records)
+    if any(caption["score"] is None for caption in captions):
+        raise InputError("Some training captions have no score. Run `msta label` first.")
+    kept = without_derived(records, "generate")
+    scored = [r for r in kept if r["split"] == "train" and r["score"] is not None]
+    abnormal = [r for r in scored if (r["score"] or 0) > options.threshold]
+    wanted = max(len(scored) - 2 * len(abnormal), 0) if options.count is None else options.count
+    if not wanted:
+        return [] if options.shard else kept
+    pool = _pool(abnormal, options)
+    test = _stage_two(captions, options) if options.verify else None
+    examples = training_examples(records) if test else []
+    with Model(model, options, cache) as llm:
+        labelled_by = sorted({caption["source"] or "" for caption in captions})
+        made_by = source("generate", llm, options, template, [wanted, labelled_by, examples, pool])
+        if [r["source"] for r in records if in_training(r, "generated")] == [made_by] * wanted:
+            return [] if options.shard else records
+        scorer = Scorer(llm, test[0], examples, test[1]) if test else None
+        writer = _Writer(llm, template, pool, options, scorer, wanted)
+        sentences = writer.sentences(math.ceil(wanted / llm.shards))
+    return [] if options.shard else kept + [_record(text, made_by) for text in sentences]
+
+
+def _pool(abnormal: list[Record], options: GenerateSettings) -> list[str]:
+    """Return the examples: abnormal captions, and summaries too where those are few."""
+    captions = {one_line(r["text"]) for r in abnormal if r["kind"] == "caption"}
+    pool = (
+        captions if len(captions) >= options.examples else {one_line(r["text"]) for r in abnormal}
+    )
+    if not pool:
+        raise InputError(
+            f"No training text scores above {options.threshold}, so there is no example to "
+            "follow. Look at `msta stats`, and lower --threshold or label with a larger model."
+        )
+    # The model writes as much as its examples do, and a sentence over the limit is wasted.
+    short = {text for text in pool if len(text.split()) <= options.example_words}
+    return sorted(short if len(short) >= options.examples else pool)
+
+
+def _stage_two(captions: list[Record], options: GenerateSettings) -> tuple[Prompt, LabelSettings]:
+    """Return the prompt and settings that the captions were labelled with, else the defaults."""
+    described = (parse_source(caption["source"]) for caption in captions)
+    used = next((d for d in described if d.get("stage") == "label"), None)
+    if used is None:
+        return load_prompt("label", "default", None), LabelSettings(seed=options.seed)
+    settings = resolve(LabelSettings, LABEL_PRESETS, "default", used["settings"])
+    return described_prompt(used["prompt"]), settings
+
+
+def _record(text: str, made_by: str) -> Record:
+    return {
+        "id": f"generated:{hashlib.sha256(text.encode()).hexdigest()[:16]}",
+        "kind": "generated",
+        "video": None,
+        "split": "train",
+        "video_label": None,
+        "start": None,
+        "end": None,
+        "duration": None,
+        "text": text,
+        "score": 1.0,
+        "source": made_by,
+    }
+
+
+class _Writer:
+    """Writes in numbered rounds. What a round asks of the model depends on no other round."""
+
+    def __init__(
+        self,
+        llm: Model,
+        prompt: Prompt,
+        pool: list[str],
+        options: GenerateSettings,
+        scorer: Scorer | None,
+        wanted: int,
+    ) -> None:
+        self._llm, self._prompt, self._pool = llm, prompt, pool
+        self._options, self._scorer = options, scorer
+        self._examples = Copies(pool)
+        self._max_tokens = tokens_for(options.max_words)
+        size = min(ROUND_SENTENCES, wanted + wanted // 2 + 8)
+        self._per_context = min(options.per_context, size)
+        self._contexts = min(size // self._per_context, 16)  # in one round
+        self._told = False
+        self._fates: Counter[str] = Counter()
+
+    def sentences(self, wanted: int) -> list[str]:
+        """Return `wanted` sentences, or explain why the model cannot give them."""
+        kept: list[str] = []
+        copies = Copies()
+        tried = fruitful = 0
+        with progress("generate", wanted) as advance:
+            for number in count(self._llm.shard, self._llm.shards):
+                passed = self._round(number)
+                new = [text for text in passed if copies.admit(text)]
+                self._fates["near-copies"] += len(passed) - len(new)
+                advance(min(len(new), wanted - len(kept)))
+                kept += new
+                if len(kept) >= wanted:
+                    break
+                tried += self._contexts * self._per_context
+                fruitful += len(new)
+                if tried >= PATIENCE:
+                    if fruitful < LEAST_YIELD * tried:
+                        raise InputError(
+                            f"{self._llm.name} ran out of sentences at {len(kept):,} of "
+                            f"{wanted:,}; {self._rejected()}. Use a larger model, a higher "
+                            "--temperature, a lower --threshold or a smaller --count."
+                        )
+                    tried = fruitful = 0
+        note(f"generate: kept {wanted:,} sentences; {self._rejected()}.")
+        return kept[:wanted]
+
+    def _rejected(self) -> str:
+        counts = ", ".join(f"{n:,} {fate}" for fate, n in self._fates.most_common() if n)
+        return f"rejected {counts or 'none'}"
+
+    def _round(self, number: int) -> list[str]:
+        batches = islice(self._batches(number * self._contexts), self._contexts)
+        answers = [answer for batch in self._llm.answers(batches) for answer in batch]
+        checked = (whole_sentence(t, self._options.max_words) for t, ended in answers if ended)
+        whole = [text for text in checked if text]
+        copies = Copies()
+        new = [text for text in whole if text not in self._examples and copies.admit(text)]
+        passed = new
+        if self._scorer:
+            scores = self._scorer.scores(new)
+            passed = [text for text in new if scores[text] > self._options.threshold]
+        self._fates["not one whole sentence"] += len(answers) - len(whole)
+        self._fates["near-copies"] += len(whole) - len(new)
+        self._fates["not abnormal"] += len(new) - len(passed)
+        return passed
+
+    def _batches(self, first: int) -> Iterator[WriteBatch]:
+        options, slots = self._options, min(SLOTS, self._per_context)
+        for number in count(first):
+            tokens = self._context(number)
+            cells = len(tokens) + slots * (1 + self._max_tokens)
+            yield WriteBatch(
+                shared=tokens[:-1],
+                texts=(tokens[-1:],) * self._per_context,
+                layout=Layout(cells + -cells % 1024, self._llm.step, sparse=False),
+                slots=slots,
+                max_tokens=self._max_tokens,
+                temperature=options.temperature,
+                seed=(options.seed, number),
+            )
+
+    def _context(self, number: int) -> Tokens:
+        options, limit = self._options, self._llm.limit(self._options.context)
+        rng = random.Random(f"{options.seed} generate {number}")
+        drawn = rng.sample(self._pool, min(options.examples, len(self._pool)))
+        examples = list(drawn)
+        while examples:
+            text = self._prompt.render(examples=examples, max_words=options.max_words)
+            if len(tokens := self._llm.chat.tokens(text)) + self._max_tokens <= limit:
+                if len(examples) < len(drawn) and not self._told:
+                    self._told = True
+                    note(
+                        f"Only {len(examples)} of {len(drawn)} examples fit in the context of "
+                        f"{limit:,} tokens."
+                    )
+                return tokens
+            examples.remove(max(examples, key=len))
+        raise InputError(
+            f"{self._prompt.name} does not fit in a context of {limit:,} tokens with even one "
+            "example. Raise --context, shorten the prompt or use another model."
+        )

@@ -1,0 +1,88 @@
+"""Stage II: a score from 0 to 1 for each training caption."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._common.errors import InputError
+from .._common.records import Record
+from .._common.settings import resolve
+from ..llm.model import Model
+from ..prompts import load_prompt
+from ..settings import LABEL_PRESETS, LabelSettings
+from ..sources import VIDEO_LABEL, in_training, source, training_captions, without_derived
+from .question import as_asked, in_blocks
+from .scorer import Scorer, training_examples
+
+
+def label(
+    records: Iterable[Record],
+    model: str | Path,
+    *,
+    preset: str = "default",
+    prompt: str | Path | None = None,
+    cache: str | Path | None = None,
+    **settings: Any,
+) -> list[Record]:
+    """Return the records with every training caption scored. They must hold summaries.
+
+    `settings` are the fields of `LabelSettings`. With `shard`, nothing is returned.
+    """
+    options = resolve(LabelSettings, LABEL_PRESETS, preset, settings)
+    template = load_prompt("label", preset, prompt)
+    records = list(records)
+    captions = training_captions(records)
+    examples = training_examples(records)
+
+    def asked(caption: Record) -> bool:
+        return options.ask_normal or bool(caption["video_label"])
+
+    blocks = in_blocks([as_asked(caption["text"]) for caption in captions if asked(caption)])
+    with Model(model, options, cache) as llm:
+        made_by = source("label", llm, options, template, [examples, *blocks])
+        if all(
+            c["score"] is not None and c["source"] == (made_by if asked(c) else VIDEO_LABEL)
+            for c in captions
+        ):
+            return [] if options.shard else records
+        scorer = Scorer(llm, template, examples, options)
+        scores = scorer.block_scores(blocks[llm.shard :: llm.shards], "label")
+    if options.shard:
+        return []
+    # In place, so that a million captions are not held twice.
+    records = without_derived(records, "label")
+    del captions
+    for i, record in enumerate(records):
+        if not in_training(record, "caption"):
+            continue
+        if asked(record):
+            records[i] = {**record, "score": scores[as_asked(record["text"])], "source": made_by}
+        else:
+            records[i] = {**record, "score": 0.0, "source": VIDEO_LABEL}
+    return records
+
+
+def score_texts(
+    texts: Sequence[str],
+    records: Iterable[Record],
+    model: str | Path,
+    *,
+    preset: str = "default",
+    prompt: str | Path | None = None,
+    cache: str | Path | None = None,
+    **settings: Any,
+) -> list[float]:
+    """Score any texts as `label` would, with the summaries in `records` as examples.
+
+    The texts are only asked about: they enter no context, calibration or dataset.
+    """
+    options = resolve(LabelSettings, LABEL_PRESETS, preset, settings)
+    if isinstance(texts, str):
+        raise InputError("Give score_texts a list of texts, not one string.")
+    if options.shard:
+        raise InputError("score_texts takes no shard. Give each job a part of the texts.")
+    template = load_prompt("label", preset, prompt)
+    examples = training_examples(list(records))
+    with Model(model, options, cache) as llm:
+        scores = Scorer(llm, template, examples, options).scores(texts, "score")
+    return [scores[text] for text in texts]

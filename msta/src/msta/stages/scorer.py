@@ -1,0 +1,147 @@
+"""Stage II's score for any text: the mean over random contexts of summaries, calibrated."""
+
+import random
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import compress, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._common.errors import InputError
+from .._common.progress import note, progress
+from .._common.records import Record
+from ..llm.model import Model
+from ..prompts import Prompt
+from ..settings import LabelSettings
+from ..sources import in_training
+from .calibration import Calibration, calibrate, sigmoid
+from .question import Example, Question, as_asked, in_blocks
+
+HELD_OUT = 64  # summaries of each class, at most, that calibrate and are in no context
+LEAST_SAMPLINGS = 2
+
+
+class _Context(NamedTuple):
+    question: Question
+    calibration: Calibration
+    known: NDArray[np.float64]  # its calibrated log-odds of the held-out summaries
+
+
+def training_examples(records: Sequence[Record]) -> list[Example]:
+    """Return the training videos' summaries, in an order that does not depend on the file's."""
+    summaries = [record for record in records if in_training(record, "summary")]
+    if not summaries:
+        raise InputError("There is no summary of a training video. Run `msta summarize` first.")
+    examples = sorted(Example(as_asked(r["text"]), bool(r["video_label"])) for r in summaries)
+    if len(classes := {example.abnormal for example in examples}) < 2:
+        raise InputError(
+            f"Every training video is {'abnormal' if classes.pop() else 'normal'}, and examples "
+            "of both classes are needed. Check the labels that `msta import` was given."
+        )
+    return examples
+
+
+class Scorer:
+    """Scores texts. A text's score does not depend on the others, rounding aside."""
+
+    def __init__(
+        self, llm: Model, prompt: Prompt, examples: Sequence[Example], options: LabelSettings
+    ) -> None:
+        self._llm, self._prompt, self._options = llm, prompt, options
+        self._contexts: list[_Context] = []
+        self._pools: list[list[Example]] = []
+        self._known: list[Example] = []
+        self._told = False
+        self.asked = 0  # texts, counted once for each context
+        shuffle = random.Random(f"{options.seed} held out").shuffle
+        for abnormal in (True, False):
+            pool = [example for example in examples if example.abnormal == abnormal]
+            shuffle(pool)
+            held = min(HELD_OUT, len(pool) // 2) if options.calibrate else 0
+            self._known += pool[:held] or pool[:1]
+            self._pools.append(pool[held:])
+
+    def scores(self, texts: Sequence[str], title: str | None = None) -> dict[str, float]:
+        """Return the score of each distinct text. With `title`, show progress."""
+        asked = {text: as_asked(text) for text in texts}
+        found = self.block_scores(in_blocks(list(asked.values())), title)
+        return {text: found[form] for text, form in asked.items()}
+
+    def block_scores(self, blocks: list[list[str]], title: str | None) -> dict[str, float]:
+        """Score texts that `in_blocks` has prepared."""
+        texts = [text for block in blocks for text in block]
+        starts = np.cumsum([0, *map(len, blocks)])
+        total, counts = np.zeros(len(texts)), np.zeros(len(texts))
+        unsettled = np.ones(len(texts), bool)
+        most = self._options.samplings
+        sure = min(LEAST_SAMPLINGS, most) if self._options.tolerance else most
+
+        def ask(sampling: int, advance: Callable[[int], None]) -> None:
+            context = self._context(sampling)
+            left = [
+                list(compress(block, unsettled[start : start + len(block)]))
+                for block, start in zip(blocks, starts, strict=False)
+            ]
+            total[unsettled] += sigmoid(context.calibration(context.question.odds(left, advance)))
+            counts[unsettled] += 1
+            self.asked += int(unsettled.sum())
+
+        with _progress(title, len(texts) * sure) as advance:
+            for sampling in range(sure if texts else 0):
+                ask(sampling, advance)
+        for sampling in range(sure, most if texts else 0):
+            unsettled &= self._error(total / counts, sampling) > self._options.tolerance
+            if not unsettled.any():
+                break
+            with _progress(title and f"{title}, unsettled", int(unsettled.sum())) as advance:
+                ask(sampling, advance)
+        return {text: round(float(s), 4) for text, s in zip(texts, total / counts, strict=True)}
+
+    def _error(self, means: NDArray[np.float64], samplings: int) -> NDArray[np.float64]:
+        """Estimate each mean's standard error from how the contexts differ on known texts.
+
+        A text's own two or three scores would estimate it far too roughly.
+        """
+        known = np.stack([context.known for context in self._contexts[:samplings]])
+        spread = np.sqrt(known.var(axis=0, ddof=1).mean())  # in log-odds
+        return means * (1 - means) * spread / np.sqrt(samplings)
+
+    def _context(self, sampling: int) -> _Context:
+        if sampling == len(self._contexts):
+            options = self._options
+            question = self._question(sampling)
+            calibration, odds = Calibration(), np.empty(0)
+            if options.calibrate or options.tolerance:
+                odds = question.odds([[example.text for example in self._known]])
+            if options.calibrate:
+                calibration = calibrate(odds, np.array([e.abnormal for e in self._known]))
+                if not calibration.slope:
+                    self._tell(f"{self._llm.name} cannot tell the classes' summaries apart.")
+            self._contexts.append(_Context(question, calibration, calibration(odds)))
+        return self._contexts[sampling]
+
+    def _question(self, sampling: int) -> Question:
+        options = self._options
+        rng = random.Random(f"{options.seed} context {sampling}")
+        drawn = [rng.sample(pool, min(len(pool), options.examples)) for pool in self._pools]
+        # In pairs of one from each class, so that the first few are balanced however few fit.
+        pairs = (rng.sample(pair, 2) for pair in zip_longest(*drawn))
+        examples = [example for pair in pairs for example in pair if example][: options.examples]
+        question = Question(self._llm, self._prompt, examples, options.context)
+        if len(question.examples) < len(examples):
+            self._tell(
+                f"Only {len(question.examples)} of {len(examples)} examples fit in the context "
+                f"of {self._llm.limit(options.context):,} tokens."
+            )
+        return question
+
+    def _tell(self, message: str) -> None:
+        if not self._told:
+            note(message)
+        self._told = True
+
+
+def _progress(title: str | None, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return progress(title, total) if title else nullcontext(lambda _: None)

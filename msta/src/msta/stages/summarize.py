@@ -1,0 +1,230 @@
+"""Stage I: one sentence for each training video, scored with the video's label."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any
+
+from .._common.errors import InputError, some
+from .._common.progress import note, progress
+from .._common.records import Record
+from .._common.settings import resolve
+from ..llm.backend import Layout
+from ..llm.chat import Form
+from ..llm.model import Model
+from ..llm.writing import WriteBatch, tokens_for
+from ..prompts import Prompt, built_in_prompt, halves, load_prompt, one_line
+from ..sentences import short_sentences, support, whole_sentence
+from ..settings import SUMMARIZE_PRESETS, SummarizeSettings
+from ..sources import in_training, source, training_captions, without_derived
+from .excerpts import most_abnormal, rank, spread
+
+BLOCK_VIDEOS = 256  # batches never span blocks, so that a shard's are those of a whole run
+BATCH_PARTS = 64
+SLOTS = 64
+ROOM = 2304  # cache cells for the parts in progress
+TEMPERATURES = (0.0, 0.7, 1.0)  # one attempt at each
+MIN_SUPPORT = 0.6  # under this, a summary tells of things that its captions do not
+
+
+@dataclass
+class _Video:
+    name: str
+    label: int
+    block: int
+    lines: list[str]  # its captions; then the summaries of its parts; at last, one summary
+    copied: bool = False
+
+
+@dataclass
+class _Part:
+    video: _Video
+    lines: list[str]
+    summary: str | None = None
+    rejected: list[str] = field(default_factory=list)
+
+
+def summarize(
+    records: Iterable[Record],
+    model: str | Path,
+    *,
+    preset: str = "default",
+    prompt: str | Path | None = None,
+    cache: str | Path | None = None,
+    **settings: Any,
+) -> list[Record]:
+    """Return the records, then one summary for each training video that has captions.
+
+    `settings` are the fields of `SummarizeSettings`. With `shard`, nothing is returned.
+    """
+    options = resolve(SummarizeSettings, SUMMARIZE_PRESETS, preset, settings)
+    template = load_prompt("summarize", preset, prompt)
+    records = list(records)
+    videos = _videos(training_captions(records))
+    with Model(model, options, cache) as llm:
+        ranking = built_in_prompt("label.txt").describe() if options.excerpt else None
+        inputs = chain([ranking], ([video.name, video.label, video.lines] for video in videos))
+        written = source("summarize", llm, options, template, inputs)
+        copied = json.dumps(json.loads(written) | {"copied": True}, separators=(",", ":"))
+        present = [r["source"] for r in records if in_training(r, "summary")]
+        if len(present) == len(videos) and set(present) <= {written, copied}:
+            return [] if options.shard else records
+        mine = [video for video in videos if video.block % llm.shards == llm.shard]
+        for label in (1, 0):
+            _Summarizer(llm, template, options, label).run([v for v in mine if v.label == label])
+    if options.shard:
+        return []
+    if count := sum(video.copied and bool(video.lines) for video in videos):
+        note(f"{count:,} summaries are taken from a caption: the model's own were not usable.")
+    if left := [video.name for video in videos if not video.lines]:
+        note(f"No summary of at most {options.max_words} words was found for: {some(left)}.")
+    return without_derived(records, "summarize") + [
+        _record(video, copied if video.copied else written) for video in videos if video.lines
+    ]
+
+
+def _videos(captions: list[Record]) -> list[_Video]:
+    grouped: dict[tuple[int, str], list[Record]] = defaultdict(list)
+    for caption in captions:
+        grouped[caption["video_label"] or 0, caption["video"] or ""].append(caption)
+    videos = []
+    for i, (label, name) in enumerate(sorted(grouped)):
+        in_time = sorted(grouped[label, name], key=lambda c: (c["start"] or 0, c["end"] or 0))
+        # A captioner repeats itself while the picture stands still.
+        lines = [line for line, _ in groupby(one_line(c["text"]) for c in in_time) if line]
+        videos.append(_Video(name, label, i // BLOCK_VIDEOS, lines))
+    return videos
+
+
+def _record(video: _Video, made_by: str) -> Record:
+    return {
+        "id": f"summary:{video.name}",
+        "kind": "summary",
+        "video": video.name,
+        "split": "train",
+        "video_label": video.label,
+        "start": None,
+        "end": None,
+        "duration": None,
+        "text": video.lines[0],
+        "score": float(video.label),
+        "source": made_by,
+    }
+
+
+class _Summarizer:
+    """Summarises videos of one class: their parts, then those summaries, until one is left."""
+
+    def __init__(self, llm: Model, prompt: Prompt, options: SummarizeSettings, label: int) -> None:
+        self._llm, self._options, self._label = llm, options, label
+        text = prompt.render("captions", abnormal=bool(label), max_words=options.max_words)
+        self._form = Form(llm.chat, text)
+        self._max_tokens = tokens_for(options.max_words)
+        fixed = len(self._form.shared) + len(self._form.own("")) + self._max_tokens
+        limit = llm.limit(options.context)
+        # Two summaries must fit in a part, or they could never be merged.
+        least = 2 * (self._max_tokens + 2)
+        if limit - fixed < least:
+            raise InputError(
+                f"{prompt.name} needs a context of {fixed + least:,} tokens, and the limit is "
+                f"{limit:,}. Raise --context, shorten the prompt or use another model."
+            )
+        self._room = limit - fixed
+
+    def run(self, videos: list[_Video]) -> None:
+        """Replace each video's lines with its summary, or with nothing if none can be had."""
+        if self._options.excerpt:
+            self._excerpt(videos)
+        title = f"summarize {'abnormal' if self._label else 'normal'} videos"
+        videos = [video for video in videos if video.lines]
+        while videos:
+            parts = [_Part(video, lines) for video in videos for lines in self._parts(video.lines)]
+            with progress(title, len(parts)) as advance:
+                self._write(parts, advance)
+            title, videos = "merge the parts of long videos", []
+            for _, group in groupby(parts, key=lambda part: part.video.name):
+                own = list(group)
+                video = own[0].video
+                summaries = list(dict.fromkeys(p.summary for p in own if p.summary))
+                if not summaries:
+                    summaries, video.copied = self._nearest_caption(own), True
+                elif len(self._parts(summaries)) >= len(own) > 1:  # merging would never end
+                    summaries = summaries[:1]
+                video.lines = summaries
+                if len(summaries) > 1:
+                    videos.append(video)
+
+    def _length(self, line: str) -> int:
+        return len(self._llm.vocabulary.tokenize(f"- {line}\n")) + 1
+
+    def _excerpt(self, videos: list[_Video]) -> None:
+        budget, length = self._options.excerpt, self._length
+        if not self._label:
+            for video in videos:
+                video.lines = spread(video.lines, budget, length)
+            return
+        long = [v for v in videos if len(v.lines) > 1 and sum(map(length, v.lines)) > budget]
+        blocks = [list(block) for _, block in groupby(long, key=lambda video: video.block)]
+        groups = [[line for video in block for line in video.lines] for block in blocks]
+        for block, odds in zip(blocks, rank(self._llm, groups, self._options.context), strict=True):
+            for video in block:
+                video.lines = most_abnormal(video.lines, budget, length, odds)
+
+    def _parts(self, lines: list[str]) -> list[list[str]]:
+        pieces = [
+            (piece, self._length(piece))
+            for line in lines
+            for piece in halves(line, lambda text: self._length(text) <= self._room)
+        ]
+        total = sum(length for _, length in pieces)
+        even = total / math.ceil(total / self._room)
+        parts: list[list[str]] = [[]]
+        used = 0
+        for piece, length in pieces:
+            if parts[-1] and (used + length > self._room or (used >= even and len(parts[-1]) > 1)):
+                parts.append([])
+                used = 0
+            parts[-1].append(piece)
+            used += length
+        return parts
+
+    def _write(self, parts: list[_Part], advance: Callable[[int], None]) -> None:
+        for attempt in range(len(TEMPERATURES)):
+            groups = list(self._groups([part for part in parts if not part.summary]))
+            answers = self._llm.answers(self._batch(group, attempt) for group in groups)
+            for group, answer in zip(groups, answers, strict=True):
+                for part, (text, ended) in zip(group, answer, strict=True):
+                    sentence = whole_sentence(text, self._options.max_words) if ended else None
+                    if sentence and support(sentence, part.lines) >= MIN_SUPPORT:
+                        part.summary = sentence
+                    else:
+                        part.rejected.append(text)
+                last = attempt == len(TEMPERATURES) - 1
+                advance(sum(last or bool(part.summary) for part in group))
+
+    def _groups(self, parts: list[_Part]) -> Iterator[list[_Part]]:
+        for _, members in groupby(parts, key=lambda part: part.video.block):
+            block = list(members)
+            count = math.ceil(len(block) / BATCH_PARTS)
+            for i in range(count):
+                yield block[i * len(block) // count : (i + 1) * len(block) // count]
+
+    def _batch(self, parts: list[_Part], attempt: int) -> WriteBatch:
+        form, temperature = self._form, TEMPERATURES[attempt]
+        texts = tuple(form.own("\n".join(f"- {line}" for line in part.lines)) for part in parts)
+        cells = len(form.shared) + max(ROOM, max(map(len, texts)) + self._max_tokens)
+        layout = Layout(cells, self._llm.step, sparse=True)
+        seed = (self._options.seed, attempt) if temperature else (0,)
+        return WriteBatch(form.shared, texts, layout, SLOTS, self._max_tokens, temperature, seed)
+
+    def _nearest_caption(self, parts: list[_Part]) -> list[str]:
+        """Fall back on the video's own sentence that is closest to what the model tried to say."""
+        attempts = [text for part in parts for text in part.rejected]
+        lines = (line for part in parts for line in part.lines)
+        fitting = [s for line in lines for s in short_sentences(line, self._options.max_words)]
+        said = " ".join(attempts)
+        return [max(fitting, key=lambda s: support(said, [s]))] if fitting else []
