@@ -10,15 +10,23 @@ if TYPE_CHECKING:
     from .evaluation.evaluate import evaluate as evaluate
     from .models.fusion import MSBT as MSBT
     from .models.windows import in_windows as in_windows
+    from .runs import load_run as load_run
+    from .scoring import score_videos as score_videos
+    from .training.fit import fit as fit
+    from .prediction.predict import predict as predict
     from .video.caption import caption as caption
     from .video.extract import extract as extract
 
 _EXPORTS = {
+    "fit": "training.fit",
+    "load_run": "runs",
+    "score_videos": "scoring",
     "build_index": "data.indexing",
     "read_index": "data.videos",
     "write_index": "data.videos",
     "caption": "video.caption",
     "extract": "video.extract",
+    "predict": "prediction.predict",
     "MSBT": "models.fusion",
     "evaluate": "evaluation.evaluate",
     "in_windows": "models.windows",

@@ -1,13 +1,15 @@
 """The `msbt` command."""
 
 from ._common.command import new_app, run_app
-from .commands import caption, eval, extract, index
+from .commands import caption, eval, extract, fit, index, predict
 
 app = new_app("Fuse text, RGB, flow and audio into an anomaly score for every frame.")
 app.command()(index.index)
+app.command()(fit.fit)
 app.command("eval")(eval.evaluate)
 app.command()(extract.extract)
 app.command()(caption.caption)
+app.command()(predict.predict)
 
 
 @app.callback()

@@ -1,0 +1,182 @@
+"""The detector: from each modality's rows to a score for every row."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..settings import TEXT, Settings
+from .fusion import MSBT
+from .head import ScoringHead
+from .kernels import use_fast_kernels
+from .tevad import TEVAD
+
+# A row's standing in its video counts the logit that finds it and the one that places it thus.
+PLACE_WEIGHT, LOGIT_WEIGHT = 2.0, 0.5
+
+
+class Output(NamedTuple):
+    """What training needs. Each path through the detector has its own logits and its own loss."""
+
+    logits: Tensor  # (paths, B, T): is this row abnormal?
+    places: Tensor | None = None  # (paths, B, T): of this video's rows, which are?
+    fused: Tensor | None = None  # (B, T, width), for TEVAD's magnitude loss
+
+
+class Scaler(nn.Module):
+    """One modality's signed square root, if wanted, and then its columns' mean and deviation."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int, *, root: bool) -> None:
+        super().__init__()
+        self.root = root
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.root:  # activations have long tails, in which a few columns would drown the rest
+            x = x.abs().sqrt().copysign(x)
+        return (x - self.mean) / self.deviation
+
+
+class Detector(nn.Module):
+    """MSBT or TEVAD with its head, and the statistics of the features that it was trained on.
+
+    A `taught` detector also learns from caption scores where in a video its event lies.
+    """
+
+    def __init__(self, widths: Mapping[str, int], settings: Settings, *, taught: bool) -> None:
+        super().__init__()
+        self.widths, self.settings, self.taught = dict(widths), settings, taught
+        self.scalers = nn.ModuleList(
+            Scaler(width, root=settings.standardize and name != TEXT)
+            for name, width in widths.items()
+        )
+        outputs = 2 if taught and settings.contrast else 1
+        own = sum(width for name, width in widths.items() if name != TEXT)
+        self.tevad = self.fusion = None
+        self.heads, self.direct = nn.ModuleList(), nn.ModuleList()
+        if settings.detector == "tevad":
+            self.tevad = TEVAD(
+                widths,
+                fusion=settings.fusion,
+                text_temporal=settings.text_temporal,
+                dropout=settings.head_dropout,
+            )
+        else:
+            self.fusion = _fusion(widths, settings)
+            self.heads.extend(_head(self.fusion.out_features, settings) for _ in range(outputs))
+            if settings.direct and own:
+                self.direct.extend(_mlp(own, settings) for _ in range(outputs))
+        use_fast_kernels(self)
+
+    def scaler(self, modality: str) -> Scaler:
+        """The module that turns this modality's features into what `forward` takes."""
+        scaler = self.scalers[list(self.widths).index(modality)]
+        assert isinstance(scaler, Scaler)
+        return scaler
+
+    def forward(self, features: Mapping[str, Tensor], mask: Tensor | None = None) -> Output:
+        """`features` are scaled and (B, T, width); zeros stand for a modality that is absent."""
+        if self.tevad is not None:
+            logits, fused = self.tevad(features, mask)
+            return Output(logits[None].float(), fused=fused.float())
+        assert self.fusion is not None
+        fused = self.fusion(features, mask)
+        paths = [[head(fused, mask) for head in self.heads]]
+        if self.direct:
+            own = torch.cat([features[name] for name in self.widths if name != TEXT], dim=-1)
+            paths.append([mlp(own) for mlp in self.direct])
+        return Output(*(torch.stack(each).float() for each in zip(*paths, strict=True)))
+
+    def score(self, features: Mapping[str, Tensor]) -> Tensor:
+        """Return the fused score `s`, (B, T), of scaled features that have no padding."""
+        output = self(features)
+        logits = output.logits.mean(dim=0)
+        if not self.settings.contrast:
+            return logits.sigmoid()
+        # Labels for whole videos teach a network to raise every row of a video whose scene looks
+        # like trouble. So its highest rows say whether there is an event, and only a row's lead
+        # over the others, in which the scene cancels out, says where.
+        whether = top_mean(logits, None, self.settings.top_k).sigmoid()
+        lead = logits
+        if output.places is not None:
+            lead = LOGIT_WEIGHT * logits + PLACE_WEIGHT * output.places.mean(dim=0)
+        level = (lead.mean(dim=-1) + top_mean(lead, None, self.settings.top_k)) / 2
+        return whether[:, None] * (lead - level[:, None]).sigmoid()
+
+
+def top_rows(values: Tensor, mask: Tensor | None, k: int | None) -> Tensor:
+    """Weights (..., B, T) that average each video's `k` highest real rows, or all if it has fewer.
+
+    With no `k`, it is 1 + rows // 16.
+    """
+    if mask is None:
+        mask = torch.ones_like(values, dtype=torch.bool)
+    rows = mask.sum(dim=-1, keepdim=True)
+    count = rows // 16 + 1 if k is None else rows.clamp(max=k)
+    ranks = values.detach().masked_fill(~mask, -torch.inf).argsort(descending=True).argsort()
+    return (ranks < count) / count
+
+
+def top_mean(values: Tensor, mask: Tensor | None, k: int | None) -> Tensor:
+    """The mean of each video's highest rows: (..., B, T) to (..., B)."""
+    return (values * top_rows(values, mask, k)).sum(dim=-1)
+
+
+class Concatenation(nn.Module):
+    """The plainest fusion, to measure MSBT against: each modality's linear map, side by side."""
+
+    def __init__(self, widths: Mapping[str, int], dim: int) -> None:
+        super().__init__()
+        self.names, self.out_features = list(widths), len(widths) * dim
+        self.embed = nn.ModuleList(nn.Linear(width, dim) for width in widths.values())
+
+    def forward(self, features: Mapping[str, Tensor], mask: Tensor | None = None) -> Tensor:
+        rows = [embed(features[name]) for name, embed in zip(self.names, self.embed, strict=True)]
+        return torch.cat(rows, dim=-1)
+
+
+def _fusion(widths: Mapping[str, int], settings: Settings) -> MSBT | Concatenation:
+    if settings.fusion == "concat":
+        return Concatenation(widths, settings.dim)
+    return MSBT(
+        widths,
+        settings.dim,
+        heads=settings.heads,
+        tokens=settings.tokens,
+        levels=settings.levels,
+        halving=settings.halving,
+        cross=settings.cross,
+        weighting=settings.weighting,
+        weighting_layer=settings.weighting_layer,
+        span=settings.span or None,
+        dropout=settings.dropout,
+        inner_dropout=settings.inner_dropout,
+    )
+
+
+def _head(width: int, settings: Settings) -> ScoringHead:
+    return ScoringHead(
+        width,
+        width // settings.dim,
+        layers=settings.head_layers,
+        hidden=settings.head_width,
+        span=settings.span or None,
+        dropout=settings.dropout,
+        inner_dropout=settings.inner_dropout,
+        mlp_dropout=settings.head_dropout,
+    )
+
+
+def _mlp(width: int, settings: Settings) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(width, settings.head_width),
+        nn.ReLU(),
+        nn.Dropout(settings.head_dropout),
+        nn.Linear(settings.head_width, 1),
+        nn.Flatten(-2),
+    )

@@ -1,0 +1,131 @@
+"""What a run may learn from: its modalities, its two sets of videos and their texts."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._common.errors import InputError, some, suggest
+from .._common.progress import note
+from .._common.records import Record
+from ..data import Video, captions_by_video, feature_widths, records_by_video
+from ..settings import TEXT, Settings
+
+KINDS = {
+    "none": (),
+    "summarize": ("summary",),
+    "label": ("summary", "caption"),
+    "generate": ("summary", "caption", "generated"),
+}
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Nothing in it comes from a test video."""
+
+    train: list[Video]
+    val: list[Video]
+    modalities: list[str]
+    widths: dict[str, int]  # of the modalities that are read from files
+    extractors: dict[str, Any]
+    captions: dict[str, list[Record]]  # of both sets; empty if no encoder is needed
+    texts: list[Record]  # scored, to fine-tune the encoder. None is from a validation video
+
+
+def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: Settings) -> Corpus:
+    """Check the inputs against each other, and set the validation videos aside."""
+    train, val = hold_out(videos, settings.validation, settings.seed)
+    known = train + val
+    modalities = _modalities(known, settings.modalities, has_dataset=records is not None)
+    stored = [name for name in modalities if name != TEXT or records is None]
+    widths = feature_widths(known, stored)
+    extractors: dict[str, Any] = {name: known[0].features[name].extractor for name in stored}
+    captions, texts = {}, []
+    if records is not None:
+        own = records_by_video(videos, records)  # refuses a dataset that trains on test videos
+        texts = [record for video in train for record in own[video.name]]
+        texts += [record for record in records if record["kind"] == "generated"]
+        texts = [r for r in texts if r["kind"] in KINDS[settings.stages] and r["score"] is not None]
+        if TEXT in modalities or (texts and settings.teaching):
+            captions = captions_by_video(known, records)
+            _check_texts(texts, settings)
+        else:
+            note("The dataset is not used: text is not a modality, and teaches nothing.")
+            texts = []
+    if TEXT in modalities and captions:
+        makers = Counter(r.get("captioner") for own in captions.values() for r in own)
+        extractors[TEXT] = makers.most_common(1)[0][0]
+    return Corpus(train, val, modalities, widths, extractors, captions, texts)
+
+
+def hold_out(videos: Sequence[Video], share: float, seed: int) -> tuple[list[Video], list[Video]]:
+    """Return the training and the validation videos, each in order of name.
+
+    If the index names no validation videos, about `share` of each class is drawn, in whole
+    groups, and never the last of a class.
+    """
+    ordered = sorted(videos, key=lambda video: video.name)
+    train, val = ([v for v in ordered if v.split == split] for split in ("train", "val"))
+    left = Counter(video.label for video in train)
+    _check_classes(train, left)
+    if val or not share:
+        return train, val
+
+    groups = defaultdict(list)
+    for video in train:
+        groups[video.group is None, video.group or video.name].append(video)
+    wanted = {label: max(round(count * share), 1) for label, count in left.items()}
+    total = left.copy()
+    held = set()
+    for group in random.Random(seed).sample(list(groups.values()), len(groups)):
+        counts = Counter(video.label for video in group)
+        helps = any(total[label] - left[label] < wanted[label] for label in counts)
+        spares = all(left[label] - n >= max(total[label] // 2, 1) for label, n in counts.items())
+        if helps and spares:
+            held |= {video.name for video in group}
+            left -= counts
+    return [v for v in train if v.name not in held], [v for v in train if v.name in held]
+
+
+def _check_classes(train: Sequence[Video], counts: Counter[int | None]) -> None:
+    origin = (
+        "`msbt index` takes labels from --labels, or else, for the videos in --train-list, from "
+        "names such as UCF-Crime's and XD-Violence's."
+    )
+    if not train:
+        raise InputError(f"The index has no training videos. {origin} Give it one of the two.")
+    if len(counts) < 2:
+        kind = "abnormal" if train[0].label else "normal"
+        raise InputError(
+            f"All {len(train):,} training videos are {kind} ({some((v.name for v in train), 3)}), "
+            f"and training needs both classes. {origin}"
+        )
+
+
+def _modalities(videos: Sequence[Video], given: str | None, *, has_dataset: bool) -> list[str]:
+    present = {name for video in videos for name in video.features}
+    if has_dataset:
+        present.add(TEXT)
+    names = {name.lower(): name for name in present}
+    asked = set(re.findall(r"[^,;+\s]+", given.lower())) if given is not None else set(names)
+    for name in sorted(asked - set(names)):
+        if name == TEXT:
+            raise InputError("The text modality needs a dataset from msta. Give its file, or -.")
+        raise InputError(f"The index has no {name} features. {suggest(name, present)}")
+    if not asked:
+        raise InputError(f"Name at least one modality. {suggest('', present)}")
+    return sorted(names[name] for name in asked)
+
+
+def _check_texts(texts: Sequence[Record], settings: Settings) -> None:
+    if settings.stages == "none":
+        return
+    if len({record["score"] for record in texts}) < 2:
+        raise InputError(
+            "The dataset's training texts have no scores, or all the same one. Pipe it through "
+            "`msta summarize` and `msta label`, or give --stages none to keep the encoder frozen."
+        )
+    if missing := set(KINDS[settings.stages]) - {record["kind"] for record in texts}:
+        note(f"The dataset has no scored {' or '.join(sorted(missing))} records; using the rest.")

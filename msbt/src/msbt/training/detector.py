@@ -1,0 +1,108 @@
+"""Train the detector on stored samples."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..evaluation.metrics import auc
+from ..models.detector import Detector, Output, top_mean
+from ..models.precision import mixed_precision
+from ..settings import TEXT, Settings
+from .checkpoints import Checkpoint
+from .loop import Lesson, train
+from .losses import detector_loss
+from .samples import Batch, Samples
+from .workers import Workers
+
+FEWEST_EPOCHS = 2
+
+
+def train_detector(
+    detector: Detector,
+    samples: Samples,
+    training: Sequence[int],
+    validation: Sequence[int],
+    workers: Workers,
+    checkpoint: Path,
+) -> Checkpoint:
+    """Train on this process's `training` samples, and keep the epoch that validates best."""
+    settings, device = detector.settings, workers.device
+    # On a CPU, these small layers are quicker in float32.
+    mixed = settings.precision == "mixed" and device.type != "cpu"
+
+    def run(batch: Batch) -> tuple[Output, Tensor]:
+        with mixed_precision(device, mixed):
+            output = detector(batch.features, batch.mask)
+        return output, detector_loss(output, batch, settings, taught=detector.taught)
+
+    def loss(chosen: list[int]) -> Tensor:
+        batch = samples.batch(chosen, device)
+        hide(batch.features, settings)
+        return run(batch)[1]
+
+    def validate() -> dict[str, float]:
+        found = []
+        batches = math.ceil(len(validation) / settings.batch)
+        for chosen in (validation[i::batches] for i in range(batches)):  # each has both classes
+            batch = samples.batch(chosen, device)
+            output, mean_loss = run(batch)
+            scores = top_mean(output.logits.mean(dim=0).sigmoid(), batch.mask, settings.top_k)
+            for i, score in zip(chosen, scores.tolist(), strict=True):
+                found.append((samples.listed[i], score, mean_loss.item()))
+        found = workers.gather(found)
+        crops = defaultdict(list)
+        for sample, score, _ in found:
+            crops[sample.video, sample.label].append(score)
+        figures = {"validation_loss": float(np.mean([each for *_, each in found]))}
+        if len({label for _, label in crops}) == 2 and math.isfinite(figures["validation_loss"]):
+            means = [np.mean(scores) for scores in crops.values()]
+            figures["validation_auc"] = auc([label for _, label in crops], means)
+        return figures
+
+    pools = [training]
+    if settings.detector == "tevad":
+        pools = [[i for i in training if samples.listed[i].label == label] for label in (0, 1)]
+    steps = math.ceil(sum(workers.gather([len(training)])) / settings.batch)
+    lesson = Lesson(
+        "detector",
+        detector,
+        _optimizer(detector, settings),
+        loss,
+        pools=pools,
+        batch=settings.batch,
+        steps_an_epoch=steps,
+        epochs=settings.epochs or max(math.ceil(settings.steps / steps), FEWEST_EPOCHS),
+        schedule=settings.schedule,
+        seed=settings.seed,
+        validate=validate if sum(workers.gather([len(validation)])) else None,
+    )
+    return train(lesson, workers, checkpoint)
+
+
+def hide(features: dict[str, Tensor], settings: Settings) -> None:
+    """Zero some of each video's columns and modalities, in place, but never all its modalities.
+
+    The same columns go from every row, so that the differences between rows stay true.
+    """
+    first = next(iter(features.values()))
+    chances = [settings.text_dropout if n == TEXT else settings.modality_dropout for n in features]
+    if not any(chances) and not settings.feature_dropout:
+        return
+    shown = torch.rand(len(first), len(features)) >= torch.tensor(chances)
+    shown |= ~shown.any(dim=1, keepdim=True)
+    for x, own in zip(features.values(), shown.T, strict=True):
+        columns = torch.rand(len(x), x.shape[2]) >= settings.feature_dropout
+        scale = (columns & own[:, None]) / (1 - settings.feature_dropout)
+        x.mul_(scale[:, None].to(x.device))
+
+
+def _optimizer(detector: Detector, settings: Settings) -> torch.optim.Optimizer:
+    kind = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+    return kind[settings.optimizer](
+        detector.parameters(), lr=settings.rate, weight_decay=settings.weight_decay, fused=True
+    )

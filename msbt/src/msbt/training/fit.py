@@ -1,0 +1,182 @@
+"""`fit`: the text encoder, then the detector, then the thresholds."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._common.errors import InputError
+from .._common.progress import note
+from .._common.records import Record, check_records, read_records
+from ..data import Video, read_index, row_edges
+from ..evaluation.events import threshold_for
+from ..models.detector import Detector
+from ..models.text import TextEncoder
+from ..runs import Run, is_run, save_run
+from ..scoring import read_inputs, score_inputs
+from ..settings import TEXT, Settings, fit_settings
+from .checkpoints import fingerprint, stamps, unfinished
+from .corpus import Corpus, gather
+from .detector import train_detector
+from .samples import Samples, measure_features, store
+from .text import encoder_identity, fine_tune
+from .workers import Workers
+
+
+def fit(
+    dataset: str | Path | Iterable[Record] | None = None,
+    videos: str | Path | Sequence[Video] = "videos.jsonl",
+    out: str | Path = "run",
+    *,
+    preset: str = "default",
+    device: str | None = None,
+    cache: str | Path | None = None,
+    overwrite: bool = False,
+    encoding: str = "utf-8",
+    **settings: Any,
+) -> Run:
+    """Train a detector, write it to the folder `out`, and return it.
+
+    `dataset` is msta's records, their file, `-` for standard input, or None to do without text.
+    `settings` are the fields of `Settings`. If it is stopped, the same call resumes. Fine-tuned
+    encoders are kept in `cache`, if one is given, for other runs that would train the same.
+    """
+    chosen, target = fit_settings(preset, **settings), Path(out).resolve()
+    _check_target(target, overwrite)
+    workers = Workers(device)
+    records = None
+    if isinstance(dataset, str | Path):
+        if str(dataset) == "-" and workers.count > 1:
+            raise InputError("Several processes cannot share standard input. Give a file.")
+        records = read_records(dataset, encoding)
+    elif dataset is not None:
+        records = list(check_records(dataset))
+    # Read second: in a pipe, the index may be written while the dataset is being made.
+    index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
+    corpus = gather(index, records, chosen)
+    if min(sum(v.label == label for v in corpus.train) for label in (0, 1)) < workers.count:
+        raise InputError(f"{workers.count} processes need as many training videos of each class.")
+
+    with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):
+        run, curves = _train(corpus, chosen, workers, folder, Path(cache or folder))
+        run = _with_thresholds(run, corpus, workers)
+        if workers.leads:
+            _check_target(target, overwrite)
+            save_run(run, target, curves)
+    return run
+
+
+def _check_target(out: Path, overwrite: bool) -> None:
+    if is_run(out):
+        if not overwrite:
+            raise InputError(f"{out} holds a finished run. Give --overwrite, or another --out.")
+    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not a run. Give a new or empty folder as --out.")
+
+
+@contextmanager
+def _repeatable(device: torch.device) -> Iterator[None]:
+    """Let a seed decide the result on a GPU too, and leave the caller's torch as it was."""
+    was = torch.are_deterministic_algorithms_enabled()
+    warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+    try:
+        with torch.random.fork_rng([device] if on_gpu else []), torch.enable_grad():
+            yield
+    finally:
+        if on_gpu:
+            torch.use_deterministic_algorithms(was, warn_only=warned)
+
+
+def _train(
+    corpus: Corpus, settings: Settings, workers: Workers, folder: Path, cache: Path
+) -> tuple[Run, list[dict[str, Any]]]:
+    if workers.leads:
+        note(
+            f"Training on {len(corpus.train):,} videos and validating on {len(corpus.val):,}, "
+            f"with {', '.join(corpus.modalities)}, on {workers.device}."
+        )
+    encoder, curves, widths = None, [], dict(corpus.widths)
+    texts, scores = [r["text"] for r in corpus.texts], [r["score"] or 0.0 for r in corpus.texts]
+    if corpus.captions:
+        torch.manual_seed(settings.seed)
+        encoder = TextEncoder.pretrained(settings.text_encoder, settings.text_pooling)
+        encoder.to(workers.device)
+        widths[TEXT] = encoder.width
+        if texts:
+            curves += fine_tune(encoder, texts, scores, settings, workers, cache).curve
+
+    torch.manual_seed(settings.seed)
+    widths = {name: widths[name] for name in corpus.modalities}
+    detector = Detector(widths, settings, taught=bool(texts and settings.teaching))
+    if settings.standardize:
+        measure_features(detector, corpus, encoder)
+    key = fingerprint(
+        vars(settings), encoder_identity(settings), texts, scores, workers.count, _identity(corpus)
+    )
+    samples = Samples(widths, folder)
+    with samples.file:
+        training, validation = (
+            store(samples, own, corpus, detector, encoder, speak=workers.leads)
+            for videos in (corpus.train, corpus.val)
+            for own in [workers.share(sorted(videos, key=lambda video: video.label or 0))]
+        )
+        detector.to(workers.device)
+        checkpoint = folder / f"detector-{key}.safetensors"
+        trained = train_detector(detector, samples, training, validation, workers, checkpoint)
+
+    facts = {
+        "videos": len(corpus.train),
+        "texts": len(texts),
+        "best_epoch": trained.best_epoch,
+        "validation_auc": trained.curve[trained.best_epoch - 1].get("validation_auc"),
+        "validation_videos": [video.name for video in corpus.val],
+    }
+    kept = encoder if TEXT in widths else None  # a mere teacher is not needed again
+    return Run(detector, kept, corpus.extractors, training=facts), curves + trained.curve
+
+
+def _identity(corpus: Corpus) -> list[Any]:
+    """All that the detector learns from in the videos."""
+    return [
+        [
+            [video.name, video.label, video.frames, video.fps, video.stride, video.rows],
+            [stamps(*video.features[name].files) for name in corpus.widths],
+            corpus.captions.get(video.name),
+        ]
+        for videos in (corpus.train, corpus.val)
+        for video in videos
+    ] + [len(corpus.val)]
+
+
+def _with_thresholds(run: Run, corpus: Corpus, workers: Workers) -> Run:
+    """Set the thresholds on normal validation videos, scored at full length as new ones will be."""
+    normal = [video for video in corpus.val if video.label == 0]
+    if not normal:
+        if workers.leads:
+            note("No normal video is held out, so the threshold is set on training videos.")
+        normal = [video for video in corpus.train if video.label == 0]
+    found = []
+    for video in workers.share(normal):
+        inputs = read_inputs(run, video, corpus.captions.get(video.name))
+        blend = bare = score_inputs(run, inputs).blend
+        if run.encoder is not None:
+            bare = score_inputs(run, inputs, drop=[TEXT]).blend
+        found.append((blend, bare, np.diff(row_edges(video))))
+    blend, bare, frames = map(np.concatenate, zip(*workers.gather(found), strict=True))
+    if not np.isfinite(blend).all():
+        raise InputError("The trained detector's scores are not finite. Lower its learning rate.")
+    rate = run.settings.false_alarm_rate
+    return replace(
+        run,
+        threshold=threshold_for(blend, rate, frames),
+        threshold_without_captions=threshold_for(bare, rate, frames),
+    )
