@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ._common.records import read_records as read_records
     from ._common.records import write_records as write_records
     from .captions import import_captions as import_captions
+    from .hub.transfer import push as push
     from .report import stats as stats
     from .stages.generate import generate as generate
     from .stages.label import label as label
@@ -21,6 +22,7 @@ _EXPORTS = {
     "read_records": "_common.records",
     "write_records": "_common.records",
     "import_captions": "captions",
+    "push": "hub.transfer",
     "stats": "report",
     "generate": "stages.generate",
     "label": "stages.label",

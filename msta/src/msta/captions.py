@@ -1,5 +1,6 @@
 """Import: caption files become the records that every stage reads."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from ._common.names import match_keys
 from ._common.records import Record
 
 _SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".srt", ".vtt")
+_ON_HUB = re.compile(
+    r"(?:hf:/+(?:datasets/)?|https:/+huggingface\.co/datasets/)([^@]+?)/?(?:@(.+))?"
+)
 
 
 def import_captions(
@@ -26,10 +30,19 @@ def import_captions(
 
     `train_list` names the training videos; `labels` is a table of videos and labels. With
     neither, every video is a test video. `fps` and `stride` time the captions that have no times.
+
+    `hf://OWNER/NAME`, or the folder of a dry run, gives a pushed dataset back, scores included.
     """
     paths = [files] if isinstance(files, str | Path) else list(files)
     if not paths:
         raise InputError("Name at least one file of captions.")
+    for path in paths:
+        if _ON_HUB.fullmatch(str(path)) or _shards(Path(path)):
+            if paths[1:] or train_list or labels:
+                raise InputError(
+                    f"{path} is a whole dataset, with its own splits. Import it alone."
+                )
+            return _pushed(path)
     listed = read_roles(train_list, labels, encoding)
     captions = read_captions(_unfolded(paths), fps=fps, stride=stride, encoding=encoding)
     # A published data set's test captions rightly share no name with its training list.
@@ -43,6 +56,18 @@ def import_captions(
     return [
         record for key, role in roles.items() for record in caption_records(captions[key], role)
     ]
+
+
+def _shards(path: Path) -> list[Path]:
+    return [path] if path.suffix == ".parquet" else list(path.glob("data/*.parquet"))
+
+
+def _pushed(path: str | Path) -> list[Record]:
+    from .hub.shards import read_shards
+    from .hub.transfer import pull
+
+    on_hub = _ON_HUB.fullmatch(str(path))
+    return pull(on_hub[1], on_hub[2]) if on_hub else read_shards(_shards(Path(path)), str(path))
 
 
 def _unfolded(paths: Iterable[str | Path]) -> Iterator[str | Path]:

@@ -1,7 +1,7 @@
 """The `msta` command."""
 
 from ._common.command import new_app, run_app
-from .commands import import_, stages, stats
+from .commands import import_, push, stages, stats
 
 app = new_app("Turn captions into a balanced, pseudo-labelled dataset with a local model.")
 app.command("import")(import_.import_)
@@ -9,6 +9,7 @@ app.command("summarize")(stages.summarize)
 app.command("label")(stages.label)
 app.command("generate")(stages.generate)
 app.command()(stats.stats)
+app.command()(push.push)
 
 
 def main() -> None:

@@ -1,0 +1,5 @@
+"""`python -m tgmvad`."""
+
+from .cli import main
+
+main()

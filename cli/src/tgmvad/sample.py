@@ -1,0 +1,51 @@
+"""The demo: the whole method, with real small models, on videos that are drawn on the spot."""
+
+from pathlib import Path
+
+from ._common.errors import InputError
+from ._common.progress import note
+from ._common.writes import atomic_folder
+from .pipeline import Outcome, run
+from .sample_videos import draw_sample
+
+CONFIG = """\
+# The demo. Its videos are synthetic drawings and its captions are fixed sentences, so its
+# figures say nothing about real footage. For your own videos, copy this file, change [data],
+# and remove the settings below it, which are chosen for speed, apart from the model.
+out = "out"
+
+[data]
+videos = "videos"
+labels = "labels.csv"
+captions = "captions.jsonl"
+annotations = "spans.csv"
+
+[msta]
+model = "smollm2-360m"
+
+[extract]
+modalities = "rgb,flow"
+rgb = "facebook/dinov2-small"
+
+[label]
+samplings = 4
+examples = 8
+
+[generate]
+count = 8
+examples = 8
+per_context = 32
+"""
+
+
+def demo(folder: str | Path = "demo") -> Outcome:
+    """Draw a synthetic sample into a new folder, unless it is there, and run the method on it."""
+    config = Path(folder, "demo.toml")
+    if not config.exists():
+        if config.parent.exists() and any(config.parent.iterdir()):
+            raise InputError(f"{folder} holds other files. Name a new folder for the demo.")
+        note(f"== drawing synthetic videos in {folder}")
+        with atomic_folder(folder) as draft:
+            draw_sample(draft)
+            (draft / config.name).write_text(CONFIG, encoding="utf-8")
+    return run(config)
