@@ -14,7 +14,7 @@ _CLAUSE_END = re.compile(r"[,;]\s+(?=(?:and then|then|and|but|while|after|so)\b)
 _ASIDE = re.compile(
     r"^(?:sure|okay|ok|certainly|sorry|unfortunately|here(?:'s| is| are)|let(?:'s| me| us)|as an? "
     r"(?:ai|language)|hmm+|note|please|thank|(?:the|this) (?:user|summary|sentence|list|example))\b"
-    r"|^\W|\b(?:i|i'm|my|we|you|your)\b|[<>{}\[\]|*#=\ufffd]|:(?!\d)|\?$",
+    r"|^\W|^\d+[.)]\s|\b(?:i|i'm|my|we|you|your)\b|[<>{}\[\]|*#=\ufffd]|:(?!\d)|\?$",
     re.IGNORECASE,
 )
 _UNFINISHED = re.compile(r"\b(?:a|an|the|and|or|but|of|because|whose|their)\W*$|[,;-]$|\.\.$")

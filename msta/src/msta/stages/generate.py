@@ -65,7 +65,7 @@ def generate(
         scorer = Scorer(llm, test[0], examples, test[1]) if test else None
         writer = _Writer(llm, template, pool, options, scorer, wanted)
         sentences = writer.sentences(math.ceil(wanted / llm.shards))
-    return [] if options.shard else kept + [_record(text, made_by) for text in sentences]
+    return [] if options.shard else kept + [generated_record(text, made_by) for text in sentences]
 
 
 def _pool(abnormal: list[Record], options: GenerateSettings) -> list[str]:
@@ -94,7 +94,8 @@ def _stage_two(captions: list[Record], options: GenerateSettings) -> tuple[Promp
     return described_prompt(used["prompt"]), settings
 
 
-def _record(text: str, made_by: str) -> Record:
+def generated_record(text: str, made_by: str) -> Record:
+    """Make a generated sentence's record, whose id follows from its text."""
     return {
         "id": f"generated:{hashlib.sha256(text.encode()).hexdigest()[:16]}",
         "kind": "generated",

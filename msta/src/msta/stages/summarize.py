@@ -83,7 +83,9 @@ def summarize(
     if left := [video.name for video in videos if not video.lines]:
         note(f"No summary of at most {options.max_words} words was found for: {some(left)}.")
     return without_derived(records, "summarize") + [
-        _record(video, copied if video.copied else written) for video in videos if video.lines
+        summary_record(video.name, video.label, video.lines[0], copied if video.copied else written)
+        for video in videos
+        if video.lines
     ]
 
 
@@ -100,18 +102,19 @@ def _videos(captions: list[Record]) -> list[_Video]:
     return videos
 
 
-def _record(video: _Video, made_by: str) -> Record:
+def summary_record(video: str, label: int, text: str, made_by: str) -> Record:
+    """Make a summary's record."""
     return {
-        "id": f"summary:{video.name}",
+        "id": f"summary:{video}",
         "kind": "summary",
-        "video": video.name,
+        "video": video,
         "split": "train",
-        "video_label": video.label,
+        "video_label": label,
         "start": None,
         "end": None,
         "duration": None,
-        "text": video.lines[0],
-        "score": float(video.label),
+        "text": text,
+        "score": float(label),
         "source": made_by,
     }
 

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+
+from msta.prompts import halves
+from msta.sentences import Copies, short_sentences, support, whole_sentence
+from msta.stages.calibration import calibrate, sigmoid
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Here is a summary: a man runs.",
+        "Sure, a man runs away.",
+        "I cannot help with that request.",
+        "I\u2019m sorry, but that is violent.",
+        "<think> The captions show a fight.",
+        "Okay, so the video shows a fight.",
+        "A man runs. Then he falls.",
+        "A man hits a woman and",
+        "A man opens the",
+        "A man runs,",
+        "A man (in red runs away.",
+        "1. A man runs away. 2. A car",
+        "A man a man a man a man a man.",
+        "Fire.",
+        "A man " + " ".join(f"w{i}" for i in range(29)),
+    ],
+)
+def test_what_is_not_one_whole_sentence_is_rejected(text):
+    assert whole_sentence(text, 30) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a man breaks in", "A man breaks in."),
+        ('"A car hits Mr. Lee at 10:30."', "A car hits Mr. Lee at 10:30."),
+        ("A 2.5 m wall falls on a van!", "A 2.5 m wall falls on a van!"),
+    ],
+)
+def test_a_whole_sentence_is_kept(text, expected):
+    assert whole_sentence(text, 30) == expected
+
+
+def test_a_long_caption_is_cut_only_at_the_end_of_a_clause():
+    caption = "A man in a red hat breaks the door, and then he runs far away. He is caught"
+    assert short_sentences(caption, 10) == ["A man in a red hat breaks the door.", "He is caught."]
+    assert short_sentences(caption, 5) == ["He is caught."]
+
+
+def test_an_invented_event_has_no_support():
+    captions = ["Two men carried a box to the car"]
+    assert support("The men carry a box.", captions) == 1
+    assert support("A man grabs a woman by the hair.", captions) == 0
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.lists(st.frozensets(st.sampled_from("abcdefghijkl"), min_size=1), max_size=30))
+def test_near_copies_are_those_that_comparing_every_pair_finds(sets):
+    copies, kept = Copies(), []
+    for own in sets:
+        new = all(5 * len(own & other) < 4 * len(own | other) for other in kept)
+        assert copies.admit(" ".join(own)) == new
+        kept += [own] * new
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.text("ab 人"), st.integers(1, 9))
+def test_halving_loses_nothing(text, most):
+    pieces = halves(text, lambda piece: len(piece) <= most)
+    assert max(map(len, pieces)) <= most
+    assert "".join(pieces).replace(" ", "") == text.replace(" ", "")
+
+
+def test_calibration_matches_a_balanced_logistic_regression():
+    rng = np.random.default_rng(0)
+    abnormal = rng.random(5000) < 0.2
+    odds = 0.3 + 0.05 * abnormal + 0.04 * rng.standard_normal(5000)
+    peer = LogisticRegression(C=1e9, class_weight="balanced").fit(100 * odds[:, None], abnormal)
+    expected = peer.predict_proba(100 * odds[:, None])[:, 1]
+    assert sigmoid(calibrate(odds, abnormal)(odds)) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("odds", [[1.0, 1.0, 1.0, 1.0], [-2.0, -1.0, 1.0, 2.0]])
+def test_a_model_that_knows_nothing_calls_nothing_abnormal(odds):
+    line = calibrate(np.array(odds), np.array([True, True, False, False]))
+    assert sigmoid(line(np.array([-9.0, 9.0]))).tolist() == [0.5, 0.5]
