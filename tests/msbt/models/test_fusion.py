@@ -19,6 +19,7 @@ SETTINGS = [
     {"tokens": 32},
     {"span": 0, "tokens": 2},
     {"span": 3, "tokens": 4},
+    {"span": 11, "tokens": 2},
 ]
 
 
@@ -107,3 +108,17 @@ def test_a_wrong_input_is_named(change, mask, message):
 def test_an_impossible_setting_is_refused(settings):
     with pytest.raises(ValueError, match="must be"):
         build(**settings)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("span", [None, 3])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_gpu_gives_the_cpus_results(span, mixed):
+    msbt, x = build(span=span, heads=2), features(3, 150)
+    mask = torch.arange(150) < torch.tensor([[150], [9], [0]])
+    expected, tolerance = msbt(x, mask), 0.08 if mixed else 1e-4
+    with torch.autocast("cuda", torch.bfloat16, mixed):
+        fused = msbt.cuda()({name: rows.cuda() for name, rows in x.items()}, mask.cuda())
+    assert_close(fused.float().cpu(), expected, atol=tolerance, rtol=tolerance)
+    fused.float().mean().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in msbt.parameters())

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from .dot_product import dot_product_attention
 
-# Rows that share one set of keys in local attention. Smaller blocks waste less work on keys
-# outside the span, but make for less efficient products.
-BLOCK = 64
+# The fewest rows that share one set of keys in local attention. Smaller blocks waste less work on
+# keys outside the span, but make for less efficient products.
+SMALLEST_BLOCK = 16
 
 
 def attend(
@@ -36,8 +36,9 @@ def attend(
             allowed = F.pad(allowed, (0, tokens), value=True)[:, None, None]
         return dot_product_attention(query, key, value, allowed, dropout)
 
+    block = max(SMALLEST_BLOCK, 2 * span)
     # An exported graph must hold for every length, so it cannot choose by length.
-    if torch.compiler.is_exporting() or rows <= 2 * (BLOCK + 2 * span):
+    if torch.compiler.is_exporting() or rows <= 2 * (block + 2 * span):
         place = torch.arange(rows, device=query.device)
         allowed = ((place[:, None] - place).abs() <= span)[None]
         asking = query.shape[2] - rows
@@ -47,7 +48,7 @@ def attend(
         allowed = F.pad(allowed, (0, tokens), value=True)[:, None]
         return dot_product_attention(query, key, value, allowed, dropout)
 
-    local = _in_blocks(query[:, :, :rows], key, value, mask, span, dropout)
+    local = _in_blocks(query[:, :, :rows], key, value, mask, span, block, dropout)
     if query.shape[2] == rows:
         return local
     gathered = attend(query[:, :, rows:], key, value, rows=rows, mask=mask, dropout=dropout)
@@ -55,28 +56,34 @@ def attend(
 
 
 def _in_blocks(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, span: int, dropout: float
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    span: int,
+    block: int,
+    dropout: float,
 ) -> Tensor:
     """Local attention in linear time: each block of rows gets only the keys within its reach."""
     batch, _, rows, _ = query.shape
-    tokens, spare, reach = key.shape[2] - rows, -rows % BLOCK, BLOCK + 2 * span
-    blocks = (rows + spare) // BLOCK
+    tokens, spare, reach = key.shape[2] - rows, -rows % block, block + 2 * span
+    blocks = (rows + spare) // block
 
     def within_reach(x: Tensor) -> Tensor:  # -> (N * blocks, heads, reach + tokens, width)
-        near = F.pad(x[:, :, :rows], (0, 0, span, span + spare)).unfold(2, reach, BLOCK)
+        near = F.pad(x[:, :, :rows], (0, 0, span, span + spare)).unfold(2, reach, block)
         shared = x[:, None, :, rows:].expand(-1, blocks, -1, -1, -1)
         return torch.cat([near.permute(0, 2, 1, 4, 3), shared], dim=3).flatten(0, 1)
 
     if mask is None:
         mask = torch.ones(batch, rows, dtype=torch.bool, device=query.device)
-    real_keys = F.pad(mask, (span, span + spare)).unfold(1, reach, BLOCK).flatten(0, 1)
-    real_queries = F.pad(mask, (0, spare)).reshape(-1, BLOCK)
+    real_keys = F.pad(mask, (span, span + spare)).unfold(1, reach, block).flatten(0, 1)
+    real_queries = F.pad(mask, (0, spare)).reshape(-1, block)
     place = torch.arange(reach, device=query.device)
-    allowed = (place[:BLOCK, None] + span - place).abs() <= span
+    allowed = (place[:block, None] + span - place).abs() <= span
     allowed = allowed & (real_keys[:, None] | ~real_queries[..., None])
     allowed = F.pad(allowed, (0, tokens), value=True)[:, None]
 
-    query = F.pad(query, (0, 0, 0, spare)).unflatten(2, (blocks, BLOCK)).transpose(1, 2)
+    query = F.pad(query, (0, 0, 0, spare)).unflatten(2, (blocks, block)).transpose(1, 2)
     out = dot_product_attention(
         query.flatten(0, 1), within_reach(key), within_reach(value), allowed, dropout
     )
