@@ -61,17 +61,27 @@ def label_from_name(name: str, naming: str | None = None) -> tuple[int | None, s
 
 
 def read_list(path: str | Path, encoding: str = "utf-8") -> list[str]:
-    """Read the keys of the videos in a list: one a line, or a table's `video` or `path` column."""
-    head, lines = look_ahead(read_lines(path, encoding))
-    rows = table_rows(head, lines, path, {"video": VIDEO_COLUMN}, {})
-    if rows is None:
-        entries = [_first_cell(line.strip()) for _, line in lines if not line.startswith("#")]
+    """Read the keys of the videos in a list: one a line, or a table's `video` or `path` column.
+
+    A folder lists the videos whose files or features it holds.
+    """
+    if Path(path).is_dir():
+        inside = sorted(f.relative_to(path) for f in Path(path).rglob("[!.]*"))
+        entries = [str(f) for f in inside if f.suffix[1:].lower() in ("npy", *VIDEO_EXTENSIONS)]
     else:
-        entries = [row["video"] for _, row in rows]
+        entries = _entries(path, encoding)
     keys = list(dict.fromkeys(filter(None, map(video_key, entries))))
     if not keys:
         raise InputError(f"{path} names no video. Write one name a line.")
     return keys
+
+
+def _entries(path: str | Path, encoding: str) -> list[str]:
+    head, lines = look_ahead(read_lines(path, encoding))
+    rows = table_rows(head, lines, path, {"video": VIDEO_COLUMN}, {})
+    if rows is None:
+        return [_first_cell(line.strip()) for _, line in lines if not line.startswith("#")]
+    return [row["video"] for _, row in rows]
 
 
 def _first_cell(line: str) -> str:

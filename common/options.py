@@ -7,7 +7,9 @@ import typer
 
 TrainList = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="The training videos, one a line. The others are test."),
+    typer.Option(
+        metavar="FILE", help="The training videos, as a list or a folder. Others are test."
+    ),
 ]
 Labels = Annotated[
     Path | None,

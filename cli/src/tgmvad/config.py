@@ -56,10 +56,11 @@ class Data:
     """`[data]`: the inputs, named as the options of `msta import` and `msbt index` are."""
 
     videos: Paths = None
-    features: dict[str, str] = field(default_factory=dict)
+    features: dict[str, str | list[str]] = field(default_factory=dict)
     captions: Paths = None
     dataset: str | None = None
     train_list: str | None = None
+    test_list: str | None = None
     labels: str | None = None
     naming: str | None = None
     annotations: Paths = None

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +75,8 @@ def _each(paths: str | list[str] | None) -> list[str]:
 def _check_inputs(plan: Config, config: str | Path) -> None:
     """Find a mistyped path or model now, not after hours of earlier steps."""
     data = plan.data
-    named = [data.videos, list(data.features.values()), data.captions, data.dataset, data.labels]
-    named += [data.train_list, data.annotations, data.frame_counts]
+    named = [data.videos, *data.features.values(), data.captions, data.dataset, data.labels]
+    named += [data.train_list, data.test_list, data.annotations, data.frame_counts]
     named += [step.get(key) for step in plan.steps.values() for key in ("prompt", "only")]
     paths = [path for paths in named for path in _each(paths) if "://" not in path]
     if missing := [path for path in paths if not os.path.exists(path)]:
@@ -102,12 +103,12 @@ class _Pipeline:
         self.lists = [self.data.train_list, self.data.labels]
 
     def run(self) -> Outcome:
-        features = self._extract() if self.videos else self.data.features
-        features = {name.lower(): os.path.expanduser(path) for name, path in features.items()}
+        given = {name.lower(): _each(paths) for name, paths in self.data.features.items()}
+        features = self._extract() if self.videos else given
         self._index(features)
         dataset = self._dataset() if self.plan.uses_text else None
         index, run = self.paths["index"], self.paths["fit"]
-        inputs = [index, dataset, *features.values()]
+        inputs = [index, dataset, *chain(*features.values())]
         cache = self.plan.cache
 
         def fit(**settings: Any) -> None:
@@ -146,7 +147,7 @@ class _Pipeline:
             name, lambda: work(**settings), self.paths[name], [*inputs, *files], [deciding, given]
         )
 
-    def _extract(self) -> dict[str, str]:
+    def _extract(self) -> dict[str, list[str]]:
         from msbt.video.settings import ExtractSettings
 
         folder = self.paths["extract"]
@@ -156,9 +157,9 @@ class _Pipeline:
 
         self._step("extract", extract, self.videos, self.videos)
         modalities = self.plan.steps["extract"].get("modalities", ExtractSettings.modalities)
-        return {name: str(folder / name) for name in ExtractSettings(modalities=modalities).models}
+        return {m: [str(folder / m)] for m in ExtractSettings(modalities=modalities).models}
 
-    def _index(self, features: Mapping[str, str]) -> None:
+    def _index(self, features: Mapping[str, list[str]]) -> None:
         annotations, counts = _each(self.data.annotations), _each(self.data.frame_counts)
 
         def index() -> None:
@@ -166,6 +167,7 @@ class _Pipeline:
 
             videos = msbt.build_index(
                 features,
+                test_list=self.data.test_list and os.path.expanduser(self.data.test_list),
                 annotations=annotations,
                 frame_counts=counts,
                 stride=self.data.stride,
@@ -176,8 +178,9 @@ class _Pipeline:
                 videos = [v for v in videos if v.source and v.source.resolve() in present]
             msbt.write_index(videos, self.paths["index"])
 
-        inputs = [*features.values(), *self.lists, *annotations, *counts, *self.videos]
-        self._step("index", index, inputs, [features, self.roles, self.data.stride])
+        inputs = [*chain(*features.values()), *self.lists, self.data.test_list, *annotations]
+        given = [features, self.roles, self.data.stride]
+        self._step("index", index, [*inputs, *counts, *self.videos], given)
 
     def _dataset(self) -> Path:
         """Make the records, as far as `fit` needs them, and return their file."""

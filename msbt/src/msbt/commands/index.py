@@ -15,10 +15,14 @@ from .._common.progress import note
 def index(
     features: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=DIR", help="A modality and its folder. Repeat for each."),
+        typer.Option(metavar="NAME=DIR", help="A modality and its folder. Repeat for each folder."),
     ] = None,
     output: Output = None,
     train_list: TrainList = None,
+    test_list: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The test videos. Those in no list are then left out."),
+    ] = None,
     labels: Labels = None,
     naming: Naming = None,
     annotations: Annotated[
@@ -43,18 +47,21 @@ def index(
     from ..data.indexing import build_index
     from ..data.videos import write_index
 
-    folders = _named(features or [], "--features")
-    if "" in folders:
-        raise InputError(f"--features needs a modality's name, as in rgb={folders['']}.")
+    folders: dict[str, list[Path]] = {}
+    for name, folder in map(_named, features or ()):
+        if not name:
+            raise InputError(f"--features needs a modality's name, as in rgb={folder}.")
+        folders.setdefault(name, []).append(Path(folder).expanduser())
     try:
-        strides = {name: float(value) for name, value in _named(stride or [], "--stride").items()}
+        strides = {name: float(value) for name, value in map(_named, stride or ())}
     except ValueError:
-        raise InputError("--stride takes a number of frames, once for each modality.") from None
+        raise InputError("--stride takes a number of frames, as in 16 or audio=24.") from None
     if "" in strides:
         strides = dict.fromkeys(folders, strides.pop("")) | strides
     videos = build_index(
-        {name: Path(folder).expanduser() for name, folder in folders.items()},
+        folders,
         train_list=train_list,
+        test_list=test_list,
         labels=labels,
         naming=naming,
         annotations=annotations,
@@ -73,11 +80,6 @@ def index(
         note(f"index: {modality} is {own[0].width:,} wide, {' or '.join(sorted(rows))}")
 
 
-def _named(values: list[str], option: str) -> dict[str, str]:
-    named = {}
-    for value in values:
-        name, rest = value.split("=", 1) if "=" in value else ("", value)
-        if name.strip().lower() in named:
-            raise InputError(f"{option} is given twice for {name or 'all modalities'}.")
-        named[name.strip().lower()] = rest
-    return named
+def _named(value: str) -> tuple[str, str]:
+    name, rest = value.split("=", 1) if "=" in value else ("", value)
+    return name.strip().lower(), rest

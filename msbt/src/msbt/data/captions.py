@@ -64,6 +64,18 @@ def captions_by_video(
             f"without: {some(bare, 3)}. The captions name: {some(theirs, 3) or 'no video'}. "
             "Make the names agree, or leave out text."
         )
+    late = [
+        video.name
+        for video in videos
+        for caption in captions[video.name]
+        if not caption["duration"] and (caption["start"] or 0.0) > video.seconds
+        if video.frames_known or video.stride
+    ]
+    if 2 * len(late) > sum(map(len, captions.values())):
+        raise InputError(
+            f"Most captions start after their video ends, as in {some(dict.fromkeys(late), 3)}. "
+            "Their times must be in seconds; check --fps and --stride too."
+        )
     return captions
 
 

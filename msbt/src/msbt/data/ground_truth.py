@@ -2,11 +2,12 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._common.errors import InputError
 from .._common.names import video_key
@@ -57,9 +58,9 @@ def read_annotations(path: str | Path, encoding: str = "utf-8") -> dict[str, Tru
     path = Path(path)
     if path.is_dir():
         masks = [file for file in sorted(path.rglob("*.npy")) if not file.name.startswith(".")]
-        truths = {video_key(file.relative_to(path)): _mask(file) for file in masks}
+        truths = {video_key(file.relative_to(path)): _masked(_read_mask(file)) for file in masks}
     elif path.suffix.lower() == ".npy":
-        truths = {video_key(path.name): _mask(path)}
+        truths = {video_key(path.name): _masked(_read_mask(path))}
     elif path.suffix.lower() == ".m":
         truths = _ucsd(path, encoding)
     else:
@@ -72,13 +73,28 @@ def read_annotations(path: str | Path, encoding: str = "utf-8") -> dict[str, Tru
     return truths
 
 
-def _mask(path: Path) -> Truth:
+def split_mask(path: str | Path, frames: Mapping[str, int]) -> dict[str, Truth]:
+    """Cut one mask of many videos, such as RTFM's `gt-ucf.npy`, given their lengths in order."""
+    mask, ends = _read_mask(Path(path)), np.cumsum(list(frames.values()))
+    if len(mask) != ends[-1]:
+        raise InputError(
+            f"{path} has {len(mask):,} frames, but the features of the videos in --test-list span "
+            f"{ends[-1]:,}. Use the list and the features that were published with it."
+        )
+    return dict(zip(frames, map(_masked, np.split(mask, ends[:-1])), strict=True))
+
+
+def _read_mask(path: Path) -> NDArray:
     mask = open_array(path)
     if mask.ndim != 1 or not 0 < len(mask) <= MAX_FRAMES or not np.isin(mask, (0, 1)).all():
         raise InputError(
             f"{path} has the shape {mask.shape}, and is not a frame mask: one 0 or 1 for each "
             "frame of one video. Of ShanghaiTech's folders, give test_frame_mask."
         )
+    return mask
+
+
+def _masked(mask: NDArray) -> Truth:
     changes = np.flatnonzero(np.diff(mask.astype(np.int8), prepend=0, append=0)).tolist()
     return Truth(list(zip(changes[::2], changes[1::2], strict=True)), frames=len(mask))
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._common.errors import InputError, some, suggest
-from .._common.labels import Role, assign_roles, read_roles
+from .._common.labels import Role, assign_roles, read_list, read_roles
 from .._common.names import match_keys
 from .._common.progress import note, progress
 from .._common.times import check_rate
 from .features import feature_widths
-from .ground_truth import Truth, read_annotations, read_frame_counts
+from .ground_truth import Truth, read_annotations, read_frame_counts, split_mask
 from .layouts import choose_strides, describe, find_files, misfits
 from .sidecar import Sidecar, read_sidecar
 from .videos import SNIPPET, Features, Video
@@ -26,9 +26,10 @@ _LISTED = 50  # faults in one message
 
 
 def build_index(
-    features: Mapping[str, str | Path],
+    features: Mapping[str, Paths],
     *,
     train_list: str | Path | None = None,
+    test_list: str | Path | None = None,
     labels: str | Path | None = None,
     naming: str | None = None,
     annotations: Paths = None,
@@ -37,7 +38,10 @@ def build_index(
     stride: float | Mapping[str, float] | None = None,
     encoding: str = "utf-8",
 ) -> list[Video]:
-    """Describe every video that has features, given a folder for each modality.
+    """Describe every video that has features, given a folder, or several, for each modality.
+
+    With `test_list`, videos that no list names are left out, and `annotations` may be one `.npy`
+    mask of those videos' frames in that order.
 
     `stride` is the frames a row, for all modalities or by modality, with 0 for equal segments.
     Left out, it is worked out from the rows and frame counts. What `msbt extract` recorded beside
@@ -46,10 +50,13 @@ def build_index(
     check_rate("--fps", fps)
     strides = _strides(stride, features)
     listed = read_roles(train_list, labels, encoding)
-    truths = [(path, read_annotations(path, encoding)) for path in _several(annotations)]
+    tested = read_list(test_list, encoding) if test_list else []
+    listed |= _test_roles(tested, listed)
+    joined = [path for path in _several(annotations) if tested and Path(path).suffix == ".npy"]
+    truths = [(p, read_annotations(p, encoding)) for p in _several(annotations) if p not in joined]
     counts = [(path, read_frame_counts(path, encoding)) for path in _several(frame_counts)]
     others = [table.keys() for _, table in (*truths, *counts)]
-    files = _match_files(features, listed, others)
+    files = _match_files(features, listed, others, only_listed=bool(tested))
     if not features:  # enough to evaluate scores, or to train on text alone
         files = {key: {} for _, table in counts or truths for key in table}
     if not files:
@@ -64,16 +71,26 @@ def build_index(
             f"Lengths do not agree: {some(faults, _LISTED)}. Replace those files or, if a "
             "modality's rows really span another number of frames, give --stride NAME=FRAMES."
         )
+    for path in joined:
+        order = match_keys(tested, files)
+        truth |= split_mask(path, {order[k]: _length(described[order[k]], None) for k in tested})
     videos = [
         _video(roles[key], own, frames.get(key), sidecars.get(key), truth.get(key), fps)
         for key, own in described.items()
     ]
     feature_widths(videos, features)
-    return sorted(_complete_spans(videos) if truths else videos, key=lambda video: video.name)
+    return sorted(_complete_spans(videos) if truth else videos, key=lambda video: video.name)
 
 
 def _several(paths: Paths) -> list[str | Path]:
     return [paths] if isinstance(paths, str | Path) else list(paths or ())
+
+
+def _test_roles(tested: list[str], listed: Mapping[str, Role]) -> dict[str, Role]:
+    known = match_keys(tested, listed)
+    if both := [key for key, theirs in known.items() if listed[theirs].split != "test"]:
+        raise InputError(f"These videos are listed for testing and for training: {some(both)}.")
+    return {key: Role(key) for key in tested if key not in known}
 
 
 def _strides(
@@ -92,14 +109,14 @@ def _strides(
 
 
 def _match_files(
-    features: Mapping[str, str | Path], listed: Mapping[str, Role], others: list
+    features: Mapping[str, Paths], listed: Mapping[str, Role], others: list, only_listed: bool
 ) -> Files:
     """Gather each video's files. Every fault goes into one error, so that one pass mends them."""
     stems = {key.rpartition("/")[2] for keys in (listed, *others) for key in keys}
     files: Files = {}
     faults = []
-    for modality, folder in features.items():
-        found, clashes = find_files(Path(folder), stems)
+    for modality, folders in features.items():
+        found, clashes = find_files([Path(folder) for folder in _several(folders)], stems)
         if clashes:
             faults.append(f"Files that claim one video: {some(clashes, _LISTED)}.")
         partners = match_keys(found, files)
@@ -107,12 +124,14 @@ def _match_files(
             files.setdefault(partners.get(key, key), {})[modality] = paths
     in_lists = match_keys(listed, files)
     unfound = [key for key in listed if key not in in_lists]
-    for modality, folder in features.items():
+    if only_listed and not unfound:
+        files = {key: files[key] for key in in_lists.values() if key in files}
+    for modality in features:
         if lacking := unfound + [key for key, own in files.items() if modality not in own]:
             there = [key for key, own in files.items() if modality in own]
             faults.append(
                 f"{len(lacking):,} videos have no {modality} file: {some(lacking, _LISTED)} "
-                f"({folder} has {some(there, 3)})."
+                f"(the files are of {some(there, 3)})."
             )
     if listed:  # a stray copy of a training video must not become a test video
         named = {*in_lists.values(), *(k for keys in others for k in match_keys(files, keys))}
@@ -137,7 +156,8 @@ def _by_video(tables: list[tuple[str | Path, dict[str, T]]], files: Files) -> di
         if not partners:
             raise InputError(
                 f"No video in {path} has features. It names {some(table, 3)}; the features are "
-                f"of {some(files, 3)}. Make the names agree, or leave the file out."
+                f"of {some(files, 3)}. Make the names agree. For one mask of all the test videos, "
+                "give their order with --test-list."
             )
         if unused := sorted(table.keys() - partners.values()):
             note(f"index: {len(unused):,} videos in {path} have no features: {some(unused)}")
@@ -177,6 +197,11 @@ def _describe(
     return described, sidecars
 
 
+def _length(features: Mapping[str, Features], frames: int | None) -> int:
+    strided = [round(f.rows * f.stride) for f in features.values() if f.stride]
+    return frames or min(strided or [f.rows * SNIPPET for f in features.values()], default=1)
+
+
 def _video(
     role: Role,
     features: dict[str, Features],
@@ -186,13 +211,13 @@ def _video(
     fps: float,
 ) -> Video:
     fps = sidecar.fps if sidecar else fps
-    strided = [round(f.rows * f.stride) for f in features.values() if f.stride]
+    strided = any(own.stride for own in features.values())
     if frames is None and not strided and (truth or not features):
         raise InputError(
             f"The length of {role.name} is not known, so its spans cannot be placed. Give "
             "--frame-counts or, if a row is 16 frames and not one of equal segments, --stride 16."
         )
-    length = frames or min(strided or [f.rows * SNIPPET for f in features.values()])
+    length = _length(features, frames)
     label, spans = role.label, truth.in_frames(fps, length) if truth else None
     if truth:
         marked = bool(truth.spans or truth.seconds)

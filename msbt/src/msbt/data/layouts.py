@@ -3,7 +3,7 @@
 import os
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -16,11 +16,31 @@ from .videos import SNIPPET, Features
 SEGMENTS = 32  # rows a video, in features that are published as equal segments
 
 
-def find_files(folder: Path, listed: Collection[str]) -> tuple[dict[str, list[Path]], list[str]]:
+def find_files(
+    folders: Sequence[Path], listed: Collection[str]
+) -> tuple[dict[str, list[Path]], list[str]]:
     """Return each video's files by key, in crop order, and the files that claim the same place.
 
     `listed` holds the names that lists give: a video really named `gate__1` is not a crop.
     """
+    claims: dict[str, dict[int | None, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for folder in folders:
+        for file, has_sidecar in _feature_files(folder):
+            relative = Path(folder.name if folders[1:] else "", file.relative_to(folder))
+            key, crop = split_crop(relative)
+            literal = split_crop(relative.with_suffix(""))[0]
+            if has_sidecar or literal.rpartition("/")[2] in listed:
+                key, crop = literal, None
+            claims[key][crop].append(file)
+    found, clashes = {}, []
+    for key, crops in claims.items():
+        found[key] = [file for crop in sorted(crops, key=lambda c: c or 0) for file in crops[crop]]
+        if len(found[key]) > (1 if None in crops else len(crops)):
+            clashes.append(" and ".join(map(str, found[key])))
+    return found, clashes
+
+
+def _feature_files(folder: Path) -> list[tuple[Path, bool]]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --features NAME=FOLDER.")
     files = _walk(folder)
@@ -30,20 +50,7 @@ def find_files(folder: Path, listed: Collection[str]) -> tuple[dict[str, list[Pa
     if not chosen:
         raise InputError(f"{folder} holds no .npy or .txt features. Unpack them there first.")
     described = {file.with_suffix("") for file in files if file.suffix == ".json"}
-    claims: dict[str, dict[int | None, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in chosen:
-        relative = file.relative_to(folder)
-        key, crop = split_crop(relative)
-        literal = split_crop(relative.with_suffix(""))[0]
-        if literal.rpartition("/")[2] in listed or file.with_suffix("") in described:
-            key, crop = literal, None
-        claims[key][crop].append(file)
-    found, clashes = {}, []
-    for key, crops in claims.items():
-        found[key] = [file for crop in sorted(crops, key=lambda c: c or 0) for file in crops[crop]]
-        if len(found[key]) > (1 if None in crops else len(crops)):
-            clashes.append(" and ".join(map(str, found[key])))
-    return found, clashes
+    return [(file, file.with_suffix("") in described) for file in chosen]
 
 
 def _walk(folder: Path) -> list[Path]:
@@ -84,14 +91,16 @@ def choose_strides(
 ) -> dict[str, Features]:
     """Say for one modality's videos how rows map to frames. A `stride` of 0 is equal segments."""
     rows = {name: own.rows for name, own in features.items()}
-    counted = [name for name in rows if name in frames]
+    guessed = stride is None
     if stride is None:
-        stride = _likely_stride(rows, {name: frames[name] for name in counted})
+        stride = _likely_stride(rows, {name: frames[name] for name in rows if name in frames})
     chosen = {name: replace(own, stride=stride or None) for name, own in features.items()}
-    for name in counted if stride else ():
-        # Some downloads hold training videos as segments and test videos as snippets.
-        if rows[name] == SEGMENTS and not _fits(SEGMENTS, frames[name], stride):
-            chosen[name] = replace(features[name], stride=None)
+    # Some downloads hold training videos as segments and test videos as snippets.
+    suspects = [name for name in rows if rows[name] == SEGMENTS]
+    if stride and guessed and 2 * len(suspects) > len(rows):
+        for name in suspects:
+            if name not in frames or not _fits(SEGMENTS, frames[name], stride):
+                chosen[name] = replace(features[name], stride=None)
     return chosen
 
 
