@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+from sklearn.metrics import roc_auc_score
+
+from msbt import evaluate, fit
+from msbt.data import frame_labels
+from msbt.scoring import score_videos
+
+from ..training.conftest import small, tiny_encoder, world  # noqa: F401
+
+
+@pytest.fixture(scope="module")
+def trained(world, small):  # noqa: F811
+    videos, folder = world.videos(train=12, test=6), world.folder / "run"
+    dataset = world.dataset(videos)
+    run = fit(dataset, videos, folder, **small | {"steps": 2, "text_epochs": 1})
+    return run, folder, videos, dataset
+
+
+def test_a_run_is_measured_on_its_blend_and_on_both_parts(trained):
+    run, folder, videos, dataset = trained
+    result = evaluate(folder, videos, captions=dataset, against=folder, bootstrap=5, device="cpu")
+    tests = [video for video in videos if video.split == "test"]
+    truth = np.concatenate([frame_labels(video) for video in tests])
+    scored = list(score_videos(run, tests, dataset))
+    for name, part in {"blend": result, **result["streams"]}.items():
+        frames = np.concatenate([getattr(scores, name).repeat(16) for scores in scored])
+        assert part["auc"] == approx(roc_auc_score(truth, frames))
+    assert set(result["streams"]) == {"text", "fused"}
+    assert result["threshold"] == run.threshold
+    assert result["difference"]["intervals"]["auc"] == [0, 0]
+
+
+def test_without_captions_it_says_so_and_takes_the_threshold_for_that(trained, capsys):
+    run, folder, videos, _ = trained
+    result = evaluate(folder, videos, bootstrap=0)
+    assert (result["streams"], result["threshold"]) == ({}, run.threshold_without_captions)
+    assert "--captions" in capsys.readouterr().err
+
+
+def test_it_says_when_test_videos_are_ones_that_the_run_learned_from(trained, capsys):
+    _, folder, videos, _ = trained
+    evaluate(folder, [replace(video, split="test") for video in videos], bootstrap=0)
+    assert "12 test videos have the names of videos" in capsys.readouterr().err
