@@ -98,6 +98,14 @@ def test_motion_is_the_same_at_another_frame_rate_and_not_at_another_speed(tmp_p
     assert np.linalg.norm(slow - finer) < np.linalg.norm(slow - fast) / 3
 
 
+def test_a_cut_to_another_scene_is_not_motion(tmp_path, write_video, moving):
+    one, other = moving(16, step=0), moving(16, step=0, seed=1)
+    write_video(tmp_path / "a.mp4", [*one, *one[:7], *other[:9], *moving(16)], codec="ffv1")
+    msbt.extract(tmp_path / "a.mp4", tmp_path, **FLOW)
+    still, cut, motion = np.load(tmp_path / "flow/a.npy")
+    assert np.linalg.norm(cut - still) < np.linalg.norm(motion - still) / 10
+
+
 def test_memory_does_not_grow_with_a_videos_length(tmp_path, write_video, moving):
     def peak(count):
         video = write_video(tmp_path / f"{count}.mp4", moving(count), fps=70)

@@ -19,6 +19,7 @@ Values = NDArray[Any]
 SIDE = 224  # the picture's area is SIDE squared
 STEP_SECONDS = 0.1  # between the frames compared: long enough to bridge repeated frames
 NOISE_LEVELS = 2.0  # a smaller change of brightness is noise, and its flow is ignored
+CUT_LEVELS, CUT_RATIO = 15, 3  # a cut changes the mean pixel this much, and more than other steps
 LEVELS = 0.02 * 2.0 ** np.arange(6)  # speeds, from a far stroll to a near blow
 WINDOWS = (5, 11, 23)  # about a limb, a person and a group, in half-size pixels
 TINY = 1e-4
@@ -42,12 +43,22 @@ class Motion:
         camera = np.median(flow[:, ::4, ::4], axis=(1, 2), keepdims=True)
         change = np.abs(np.diff(np.stack(grays)[:, ::2, ::2].astype(np.float32), axis=0))
         moving = _blur(change, WINDOWS[0]) > NOISE_LEVELS
-        own = describe((flow - camera) * moving[..., None])
-        return np.append(own, np.log(_length(camera).mean() + LEVELS[0] / 4)).astype(np.float32)
+        steps = _without_cuts(change.mean(axis=(1, 2)))
+        own = describe(((flow - camera) * moving[..., None])[steps])
+        return np.append(own, np.log(_length(camera[steps]).mean() + LEVELS[0] / 4)).astype(
+            np.float32
+        )
 
     def encode(self, batch: list[Values]) -> Values:
         """Rows for a batch of prepared snippets."""
         return np.stack(batch)
+
+
+def _without_cuts(changes: Values) -> Values:
+    """The steps to keep, at least two. A switch of camera or of light is not movement."""
+    usual = np.sort(changes)[(len(changes) - 1) // 2]
+    kept = np.flatnonzero(changes <= max(CUT_LEVELS, CUT_RATIO * usual))
+    return np.resize(kept, max(len(kept), 2))
 
 
 def describe(flow: Flow) -> Values:

@@ -1,0 +1,173 @@
+"use strict";
+// Names and captions enter the page only as text nodes, never as markup.
+
+const $ = (id) => document.getElementById(id);
+const videos = JSON.parse($("data").textContent);
+const player = $("player");
+const TITLES = { blend: "Blend", fused: "Fused", text: "Text" };
+
+let video = null; // the one on show
+let clip = null; // the file in the player: all of the video, or a part
+let now = 0; // seconds into the video
+
+function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
+}
+
+function shape(tag, attributes) {
+  const node = document.createElementNS($("plot").namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return node;
+}
+
+function shaded(className, share, ...children) {
+  const node = element("span", className, ...children);
+  node.style.setProperty("--share", share);
+  return node;
+}
+
+const picture = (src) => Object.assign(new Image(), { loading: "lazy", alt: "", draggable: false, src });
+const percent = (share) => `${Math.round(100 * share)}%`;
+const counted = (events) => `${events.length || "no"} event${events.length === 1 ? "" : "s"}`;
+const labelled = ({ label }) => (label === null ? [] : [`labelled ${label ? "abnormal" : "normal"}`]);
+
+function clock(seconds) {
+  const tenths = Math.round(seconds * 10);
+  const minutes = Math.floor(tenths / 600);
+  const rest = ((tenths % 600) / 10).toFixed(1).padStart(4, "0");
+  if (minutes < 60) return `${minutes}:${rest}`;
+  return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
+}
+
+function drawTimeline() {
+  const { threshold } = video;
+  const x = (seconds) => (1000 * seconds) / video.seconds;
+  const y = (score) => 90 - 88 * score; // the ground truth lies below 0
+  const band = (name, start, end, top, height) =>
+    shape("rect", { class: name, x: x(start), width: Math.max(x(end - start), 1), y: top, height });
+  const steps = (values) =>
+    values.map((value, i) => {
+      const end = video.starts[i + 1] ?? video.seconds;
+      return `${x(video.starts[i])},${y(value)} ${x(end)},${y(value)}`;
+    });
+  $("plot").replaceChildren(
+    ...video.events.map((event) => band("event", event.start, event.end, 0, 92)),
+    ...(video.truth ?? []).map(([start, end]) => band("truth", start, end, 94, 6)),
+    shape("polyline", { class: "threshold", points: `0,${y(threshold)} 1000,${y(threshold)}` }),
+    ...["text", "fused", "blend"]
+      .filter((name) => name in video.curves)
+      .map((name) => shape("polyline", { class: name, points: steps(video.curves[name]).join(" ") })),
+  );
+  $("strip").replaceChildren(...video.strip.map(picture));
+  $("ticks").replaceChildren(
+    ...[0, 1, 2, 3, 4].map((i) => element("span", "", clock((video.seconds * i) / 4))),
+  );
+  $("timeline").ariaValueMax = video.seconds;
+}
+
+function eventCard(event, i) {
+  const most = Math.max(1e-9, ...event.words.map(([, share]) => share));
+  const words = event.words.flatMap(([text, share]) => [
+    Object.assign(shaded("word", share / most, text), { title: `Share: ${percent(share)}` }),
+    " ",
+  ]);
+  const shares = event.modalities.flatMap(([name, share]) => [
+    element("span", "", name),
+    shaded("bar", share),
+    element("span", "", percent(share)),
+  ]);
+  const card = element(
+    "button",
+    "",
+    video.peaks[i] ? picture(video.peaks[i]) : "",
+    element("b", "", `${clock(event.start)} to ${clock(event.end)}`),
+    element("span", "quiet", ` peak ${event.score.toFixed(2)}`),
+    element("span", "words", ...words),
+    element("span", "shares quiet", ...shares),
+  );
+  card.onclick = () => {
+    seek(event.start);
+    if (clip) player.play().catch(() => {}); // a later seek may overtake it
+  };
+  return element("li", "", card);
+}
+
+function showMoment(seconds) {
+  now = seconds;
+  $("cursor").style.left = `${(100 * now) / video.seconds}%`;
+  $("timeline").ariaValueNow = now;
+  const point = Math.max(video.starts.findLastIndex((start) => start <= now), 0);
+  const spoken = video.captions.filter(([start, end]) => start <= now && now < end);
+  $("caption").textContent = spoken.map(([, , text]) => text).join(" ");
+  $("legend").replaceChildren(
+    ...Object.entries(video.curves).map(([name, values]) =>
+      element("li", name, `${TITLES[name]} ${values[point].toFixed(2)}`),
+    ),
+    element("li", "threshold", `Threshold ${video.threshold.toFixed(2)}`),
+    ...(video.truth?.length ? [element("li", "truth", "Ground truth")] : []),
+  );
+}
+
+function showPlayer(problem) {
+  player.hidden = Boolean(problem);
+  $("absent").textContent = problem;
+}
+
+function seek(time) {
+  const seconds = Math.min(Math.max(time, 0), video.seconds);
+  const wanted = video.clips.find(({ start, end }) => start <= seconds && seconds <= end) ?? null;
+  if (wanted && wanted !== clip) player.src = wanted.src;
+  clip = wanted;
+  if (clip) player.currentTime = seconds - clip.start;
+  else player.pause();
+  if (!clip || !player.error) showPlayer(clip ? "" : "This video's footage is kept only around events.");
+  showMoment(seconds);
+}
+
+function show() {
+  const index = videos[Number(location.hash.slice(1)) - 1] ? Number(location.hash.slice(1)) - 1 : 0;
+  video = videos[index];
+  rows.forEach((row, i) => (row.firstChild.ariaCurrent = i === index ? "true" : null));
+  document.querySelector("main").classList.toggle("bare", !video.strip.length);
+  $("name").textContent = video.name;
+  $("facts").textContent = [clock(video.seconds), counted(video.events), ...labelled(video)].join(" · ");
+  $("events").replaceChildren(...video.events.map(eventCard));
+  if (!video.events.length) $("events").append(element("li", "quiet", "No score is above the threshold."));
+  drawTimeline();
+  const worst = video.events.reduce((a, b) => (b.score > a.score ? b : a), video.events[0]);
+  seek(worst?.start ?? 0);
+}
+
+const rows = videos.map((item, i) => {
+  const button = element(
+    "button",
+    "",
+    element("span", "name", item.name),
+    element("b", item.events.length ? "alarm" : "", item.score.toFixed(2)),
+    element("span", "quiet", [counted(item.events), ...labelled(item)].join(" · ")),
+  );
+  button.title = item.name;
+  button.onclick = () => (location.hash = i + 1);
+  return $("videos").appendChild(element("li", "", button));
+});
+
+$("filter").oninput = ({ target }) => {
+  const holds = (text) => text.toLowerCase().includes(target.value.toLowerCase());
+  videos.forEach(({ name, captions }, i) => {
+    rows[i].hidden = !holds(name) && !captions.some(([, , text]) => holds(text));
+  });
+};
+$("timeline").onclick = ({ clientX }) => {
+  const { left, width } = $("timeline").getBoundingClientRect();
+  seek(((clientX - left) / width) * video.seconds);
+};
+$("timeline").onkeydown = ({ key }) => {
+  const way = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (way) seek(now + way * Math.max(1, video.seconds / 200));
+};
+player.ontimeupdate = () => clip && player.readyState && showMoment(clip.start + player.currentTime);
+player.onerror = () => showPlayer("The footage does not load. Keep report_files beside this page.");
+window.onhashchange = show;
+show();
