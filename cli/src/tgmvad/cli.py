@@ -9,6 +9,7 @@ import msbt.cli
 import msta.cli
 
 from ._common.command import Encoding, new_app, run_app
+from .grid import grid
 
 if TYPE_CHECKING:
     from .pipeline import Outcome
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 app = new_app("Find when something bad happens in a video, from one label per video.")
 app.add_typer(msta.cli.app, name="msta")
 app.add_typer(msbt.cli.app, name="msbt")
+app.command()(grid)
 
 
 @app.command()

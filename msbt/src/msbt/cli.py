@@ -1,7 +1,7 @@
 """The `msbt` command."""
 
 from ._common.command import new_app, run_app
-from .commands import caption, eval, extract, fit, index, predict
+from .commands import caption, eval, extract, fit, grid, index, predict
 
 app = new_app("Fuse text, RGB, flow and audio into an anomaly score for every frame.")
 app.command()(index.index)
@@ -10,6 +10,7 @@ app.command("eval")(eval.evaluate)
 app.command()(extract.extract)
 app.command()(caption.caption)
 app.command()(predict.predict)
+app.command()(grid.grid)
 
 
 @app.callback()

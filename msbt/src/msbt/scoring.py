@@ -53,11 +53,11 @@ def score_videos(
 ) -> Iterator[Scores]:
     """Score each video in turn. `records` is a dataset that holds their captions."""
     check_features(run, videos)
-    captions = None
+    captions = {}
     if records is not None and run.encoder is not None:
         captions = captions_by_video(videos, records)
     for video in videos:
-        yield score_inputs(run, read_inputs(run, video, captions and captions[video.name]))
+        yield score_inputs(run, read_inputs(run, video, captions.get(video.name)))
 
 
 def check_features(run: Run, videos: Sequence[Video]) -> None:

@@ -101,6 +101,8 @@ class Settings:
             raise InputError(f"Setting dim, {self.dim}, must be a multiple of heads, {self.heads}.")
 
 
+SCORING_ONLY = ("alpha", "smoothing", "windows", "false_alarm_rate")  # they change no weight
+
 _AS_PUBLISHED = {
     "text_pooling": "first",
     "direct": False,

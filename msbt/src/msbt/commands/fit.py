@@ -26,7 +26,7 @@ def fit(
     preset: Preset = "default",
     device: Device = "auto",
     cache: Annotated[
-        Path | None, Option(help="A folder in which runs share fine-tuned text encoders.")
+        Path | None, Option(help="A folder in which runs share what they would train alike.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished run.")] = False,
     encoding: Encoding = "utf-8",

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from .._common.errors import InputError
+from .kernels import use_fast_kernels
 from .precision import mixed_precision
 
 # What one more pass through the encoder costs, counted in padding tokens. A GPU spends its time
 # launching kernels, and a CPU on the tokens themselves.
-PASS_COST = {"cpu": 96, "cuda": 16_384}
+PASS_COST = {"cpu": 64, "cuda": 16_384}
 TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32_768}
 
 
@@ -32,6 +33,7 @@ class TextEncoder(nn.Module):
         self.head = nn.Sequential(
             nn.Linear(self.width, 128), nn.ReLU(), nn.Linear(128, 1), nn.Flatten(-2)
         )
+        use_fast_kernels(self)
 
     @classmethod
     def pretrained(cls, name: str | Path, pooling: str = "mean") -> "TextEncoder":

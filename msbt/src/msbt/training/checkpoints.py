@@ -63,6 +63,14 @@ def fingerprint(*facts: Any) -> str:
     return hashlib.sha256(json.dumps([FORMAT, *facts], default=str).encode()).hexdigest()[:20]
 
 
+def digest(path: str | Path | None) -> str | None:
+    """A name for a file's content."""
+    if path is None:
+        return None
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def stamps(*files: Path) -> list[tuple[str, int, int]]:
     """What tells, without reading them, that files are unchanged."""
     return [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
@@ -81,7 +89,7 @@ def unfinished(out: Path, *, leads: bool) -> Iterator[Path]:
         lock.acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another fit is writing {out}. Wait, or choose another --out.") from None
-    ours = ["fit.lock", "text-*.lock", ".*.partial"]
+    ours = ["fit.lock", "*.safetensors.lock", ".*.partial"]
     try:
         yield folder
         ours += ["text-*.safetensors", "detector-*.safetensors"]

@@ -19,7 +19,7 @@ from ..models.detector import Detector
 from ..models.text import TextEncoder
 from ..runs import Run, is_run, save_run
 from ..scoring import read_inputs, score_inputs
-from ..settings import TEXT, Settings, fit_settings
+from ..settings import SCORING_ONLY, TEXT, Settings, fit_settings
 from .checkpoints import fingerprint, stamps, unfinished
 from .corpus import Corpus, gather
 from .detector import train_detector
@@ -43,8 +43,8 @@ def fit(
     """Train a detector, write it to the folder `out`, and return it.
 
     `dataset` is msta's records, their file, `-` for standard input, or None to do without text.
-    `settings` are the fields of `Settings`. If it is stopped, the same call resumes. Fine-tuned
-    encoders are kept in `cache`, if one is given, for other runs that would train the same.
+    `settings` are the fields of `Settings`. If it is stopped, the same call resumes. Trained
+    encoders and detectors stay in `cache`, if one is given, for runs that would train the same.
     """
     chosen, target = fit_settings(preset, **settings), Path(out).resolve()
     _check_target(target, overwrite)
@@ -119,8 +119,9 @@ def _train(
     detector = Detector(widths, settings, taught=bool(texts and settings.teaching))
     if settings.standardize:
         measure_features(detector, corpus, encoder)
+    decisive = {name: value for name, value in vars(settings).items() if name not in SCORING_ONLY}
     key = fingerprint(
-        vars(settings), encoder_identity(settings), texts, scores, workers.count, _identity(corpus)
+        decisive, encoder_identity(settings), texts, scores, workers.count, _identity(corpus)
     )
     samples = Samples(widths, folder)
     with samples.file:
@@ -130,14 +131,14 @@ def _train(
             for own in [workers.share(sorted(videos, key=lambda video: video.label or 0))]
         )
         detector.to(workers.device)
-        checkpoint = folder / f"detector-{key}.safetensors"
+        checkpoint = cache / f"detector-{key}.safetensors"
         trained = train_detector(detector, samples, training, validation, workers, checkpoint)
 
     facts = {
-        "videos": len(corpus.train),
         "texts": len(texts),
         "best_epoch": trained.best_epoch,
         "validation_auc": trained.curve[trained.best_epoch - 1].get("validation_auc"),
+        "training_videos": [video.name for video in corpus.train],
         "validation_videos": [video.name for video in corpus.val],
     }
     kept = encoder if TEXT in widths else None  # a mere teacher is not needed again

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from torch import Tensor, nn
 
 from .._common.errors import InputError
@@ -44,6 +45,12 @@ def train(lesson: Lesson, workers: Workers, path: Path) -> Checkpoint:
 
     That is the epoch with the lowest validation loss, or without validation the last.
     """
+    # Runs that share a cache wait for the first, and then find its work done.
+    with FileLock(f"{path}.lock") if workers.leads else nullcontext():
+        return _train(lesson, workers, path)
+
+
+def _train(lesson: Lesson, workers: Workers, path: Path) -> Checkpoint:
     model, optimizer = lesson.model, lesson.optimizer
     total = lesson.epochs * lesson.steps_an_epoch
     state: Checkpoint = workers.from_leader(Checkpoint.read(path) if workers.leads else None)

@@ -24,7 +24,7 @@ def detector_loss(output: Output, batch: Batch, settings: Settings, *, taught: b
             output.logits, top_rows(output.logits, mask, settings.top_k), batch.labels
         )
     if taught:
-        targets = batch.text_scores * batch.labels[:, None]
+        targets = batch.text_scores * batch.labels[:, None] * mask
         loss = loss + settings.teaching * teaching_loss(output, targets, mask)
     return loss
 

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from filelock import FileLock
 from torch import Tensor
 
 from ..models.precision import mixed_precision
@@ -54,10 +52,7 @@ def fine_tune(
         seed=settings.seed,
     )
     key = fingerprint(encoder_identity(settings), texts, scores, workers.count)
-    cache.mkdir(parents=True, exist_ok=True)
-    # Runs that share a cache wait for the first, and then find its work done.
-    with FileLock(cache / f"text-{key}.lock") if workers.leads else nullcontext():
-        return train(lesson, workers, cache / f"text-{key}.safetensors")
+    return train(lesson, workers, cache / f"text-{key}.safetensors")
 
 
 def encoder_identity(settings: Settings) -> list[object]:

@@ -1,0 +1,162 @@
+"""`grid`: fit and evaluate many variants of the settings, each with several seeds."""
+
+import json
+import multiprocessing
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from .._common.errors import InputError
+from .._common.progress import note
+from .._common.writes import atomic_file
+from ..data import read_index
+from ..evaluation.evaluate import evaluate
+from ..evaluation.settings import eval_settings
+from ..runs import is_run, load_run
+from ..settings import fit_settings
+from .checkpoints import digest, fingerprint, stamps
+from .fit import fit
+from .variants import COUNTED_ROWS, Variant, variants
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One variant with one seed."""
+
+    name: str
+    run: Path
+    result: Path
+    fitting: dict[str, Any]
+    evaluating: dict[str, Any]
+
+
+def grid(
+    dataset: str | Path | None = None,
+    videos: str | Path = "videos.jsonl",
+    out: str | Path = "grid",
+    *,
+    rows: Iterable[str | Variant] = (),
+    vary: Iterable[str] = (),
+    seeds: int = 3,
+    jobs: int = 1,
+    only: str | Path | None = None,
+    split: str = "test",
+    device: str | None = None,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Return each variant's `name`, `runs`, their `results` from `evaluate`, and `errors`.
+
+    `rows` and `vary` are as `variants` takes them, and change `settings`, which are `fit`'s. They
+    may also set `preset`, `dataset`, and `captions`, which are those to evaluate with; `none`
+    stands for no file. What an earlier call finished in `out` is not done again.
+    """
+    if seeds < 1 or jobs < 1:
+        raise InputError("--seeds and --jobs must each be at least 1.")
+    if "-" in (str(dataset), str(videos)):
+        raise InputError("A grid reads its inputs many times. Give files, not standard input.")
+    common = {"videos": videos, "device": device}
+    scope = {"only": only, "split": eval_settings({"split": split}).split}
+    features = [f for v in read_index(videos) for m in v.features.values() for f in m.files]
+    index = fingerprint(digest(videos), stamps(*features))
+    base = {"dataset": dataset, **{k: v for k, v in settings.items() if v is not None}}
+    planned = [
+        [_cell(name, base | changes, n, Path(out), index, common, scope) for n in range(seeds)]
+        for name, changes in variants(rows, vary)
+    ]
+
+    # Variants that differ only in how they are evaluated share a run, and so a process.
+    waiting: dict[Path, list[_Cell]] = {}
+    for cell in (cell for cells in planned for cell in cells if not cell.result.exists()):
+        waiting.setdefault(cell.run, []).append(cell)
+    errors = {}
+    with _pool(min(jobs, len(waiting))) as spread:
+        for done, found in enumerate(spread(_complete, waiting.values()), 1):
+            errors |= found
+            note(f"Grid: {done:,} of {len(waiting):,} runs done.")
+    return [
+        {
+            "name": cells[0].name,
+            "runs": [str(cell.run) for cell in cells],
+            "results": [json.loads(c.result.read_text()) for c in cells if c.result not in errors],
+            "errors": [errors[cell.result] for cell in cells if cell.result in errors],
+        }
+        for cells in planned
+    ]
+
+
+def _cell(
+    name: str,
+    given: Mapping[str, Any],
+    repeat: int,
+    out: Path,
+    index: str,
+    common: Mapping[str, Any],
+    scope: Mapping[str, Any],
+) -> _Cell:
+    """Check one variant's settings and files, and name its run after all that decides it."""
+    given = dict(given)
+    dataset = given.pop("dataset")
+    files = [dataset, given.pop("captions", dataset)]
+    dataset, captions = (None if str(file).lower() == "none" else file for file in files)
+    settings = vars(fit_settings(**given))
+    settings = settings | {"seed": settings["seed"] + repeat}
+    run = out / f"run-{fingerprint(settings, digest(dataset), index)}"
+    measured = fingerprint(digest(captions), digest(scope["only"]), scope["split"])
+    return _Cell(
+        name,
+        run,
+        out / "results" / f"{run.name}-{measured}.json",
+        {"dataset": dataset, "cache": out / "cache", **common, **given, "seed": settings["seed"]},
+        {"captions": captions, **common, **scope},
+    )
+
+
+@contextmanager
+def _pool(jobs: int) -> Iterator[Any]:
+    """Yield a `map`, over `jobs` processes that divide the cores between them."""
+    if jobs <= 1:
+        yield map
+        return
+    threads = max(min(torch.get_num_threads(), (os.cpu_count() or 1) // jobs), 1)
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    pool = ProcessPoolExecutor(jobs, context, torch.set_num_threads, (threads,))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _complete(cells: Sequence[_Cell]) -> dict[Path, str]:
+    """Fit and evaluate. One variant's bad settings or loss must not cost the others."""
+    errors = {}
+    for cell in cells:
+        try:
+            if not is_run(cell.run):
+                note(f"Grid: {cell.name}, seed {cell.fitting['seed']}.")
+                fit(out=cell.run, **cell.fitting)
+            result = evaluate(cell.run, bootstrap=0, **cell.evaluating) | cost(cell.run)
+        except InputError as error:
+            errors[cell.result] = str(error)
+            continue
+        with atomic_file(cell.result) as file:
+            file.write(json.dumps(result).encode())
+    return errors
+
+
+def cost(folder: Path) -> dict[str, int]:
+    """The detector's parameters, and its FLOPs on one crop of `COUNTED_ROWS`; not the encoder's."""
+    detector = load_run(folder, "cpu").detector
+    features = {name: torch.zeros(1, COUNTED_ROWS, w) for name, w in detector.widths.items()}
+    # The counter does not know the CPU's fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        detector(features)
+    parameters = sum(parameter.numel() for parameter in detector.parameters())
+    return {"parameters": parameters, "flops": counter.get_total_flops()}
