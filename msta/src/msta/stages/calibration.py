@@ -22,6 +22,11 @@ def sigmoid(odds: NDArray[np.float64]) -> NDArray[np.float64]:
     return 0.5 + 0.5 * np.tanh(odds / 2)
 
 
+def logit(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turn probabilities into log-odds, finite even at 0 and 1."""
+    return 2 * np.arctanh(np.clip(2 * probabilities - 1, -1 + 1e-9, 1 - 1e-9))
+
+
 def calibrate(odds: NDArray[np.float64], abnormal: NDArray[np.bool_]) -> Calibration:
     """Fit the line, with both classes weighing the same.
 

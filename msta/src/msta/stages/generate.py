@@ -173,7 +173,7 @@ class _Writer:
         new = [text for text in whole if text not in self._examples and copies.admit(text)]
         passed = new
         if self._scorer:
-            scores = self._scorer.scores(new)
+            scores = self._scorer.scores(new, threshold=self._options.threshold)
             passed = [text for text in new if scores[text] > self._options.threshold]
         self._fates["not one whole sentence"] += len(answers) - len(whole)
         self._fates["near-copies"] += len(whole) - len(new)

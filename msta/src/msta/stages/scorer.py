@@ -16,11 +16,12 @@ from ..llm.model import Model
 from ..prompts import Prompt
 from ..settings import LabelSettings
 from ..sources import in_training
-from .calibration import Calibration, calibrate, sigmoid
+from .calibration import Calibration, calibrate, logit, sigmoid
 from .question import Example, Question, as_asked, in_blocks
 
 HELD_OUT = 64  # summaries of each class, at most, that calibrate and are in no context
 LEAST_SAMPLINGS = 2
+CLEAR_ERRORS = 2.5  # a score this many standard errors from a threshold is clearly on its side
 
 
 class _Context(NamedTuple):
@@ -63,20 +64,28 @@ class Scorer:
             self._known += pool[:held] or pool[:1]
             self._pools.append(pool[held:])
 
-    def scores(self, texts: Sequence[str], title: str | None = None) -> dict[str, float]:
-        """Return the score of each distinct text. With `title`, show progress."""
+    def scores(
+        self, texts: Sequence[str], title: str | None = None, threshold: float | None = None
+    ) -> dict[str, float]:
+        """Return the score of each distinct text. With `title`, show progress.
+
+        With `threshold`, a text is also left alone once it is clearly on one side of it.
+        """
         asked = {text: as_asked(text) for text in texts}
-        found = self.block_scores(in_blocks(list(asked.values())), title)
+        found = self.block_scores(in_blocks(list(asked.values())), title, threshold)
         return {text: found[form] for text, form in asked.items()}
 
-    def block_scores(self, blocks: list[list[str]], title: str | None) -> dict[str, float]:
+    def block_scores(
+        self, blocks: list[list[str]], title: str | None, threshold: float | None = None
+    ) -> dict[str, float]:
         """Score texts that `in_blocks` has prepared."""
-        texts = [text for block in blocks for text in block]
+        if not (texts := [text for block in blocks for text in block]):
+            return {}
         starts = np.cumsum([0, *map(len, blocks)])
         total, counts = np.zeros(len(texts)), np.zeros(len(texts))
         unsettled = np.ones(len(texts), bool)
-        most = self._options.samplings
-        sure = min(LEAST_SAMPLINGS, most) if self._options.tolerance else most
+        most, least = self._options.samplings, LEAST_SAMPLINGS if threshold is None else 1
+        sure = min(least, most) if self._options.tolerance else most
 
         def ask(sampling: int, advance: Callable[[int], None]) -> None:
             context = self._context(sampling)
@@ -89,24 +98,30 @@ class Scorer:
             self.asked += int(unsettled.sum())
 
         with _progress(title, len(texts) * sure) as advance:
-            for sampling in range(sure if texts else 0):
+            for sampling in range(sure):
                 ask(sampling, advance)
-        for sampling in range(sure, most if texts else 0):
-            unsettled &= self._error(total / counts, sampling) > self._options.tolerance
+        for sampling in range(sure, most):
+            unsettled &= ~self._settled(total / counts, sampling, threshold)
             if not unsettled.any():
                 break
             with _progress(title and f"{title}, unsettled", int(unsettled.sum())) as advance:
                 ask(sampling, advance)
         return {text: round(float(s), 4) for text, s in zip(texts, total / counts, strict=True)}
 
-    def _error(self, means: NDArray[np.float64], samplings: int) -> NDArray[np.float64]:
-        """Estimate each mean's standard error from how the contexts differ on known texts.
+    def _settled(
+        self, means: NDArray[np.float64], samplings: int, threshold: float | None
+    ) -> NDArray[np.bool_]:
+        """Judge each mean by how much the contexts differ on the known texts.
 
-        A text's own two or three scores would estimate it far too roughly.
+        A text's own two or three scores would give its standard error far too roughly.
         """
-        known = np.stack([context.known for context in self._contexts[:samplings]])
-        spread = np.sqrt(known.var(axis=0, ddof=1).mean())  # in log-odds
-        return means * (1 - means) * spread / np.sqrt(samplings)
+        known = [self._context(i).known for i in range(max(samplings, LEAST_SAMPLINGS))]
+        error = np.sqrt(np.var(known, axis=0, ddof=1).mean() / samplings)  # in log-odds
+        settled = means * (1 - means) * error <= self._options.tolerance
+        settled &= samplings >= LEAST_SAMPLINGS
+        if threshold is not None:
+            settled |= np.abs(logit(means) - logit(np.array(threshold))) > CLEAR_ERRORS * error
+        return settled
 
     def _context(self, sampling: int) -> _Context:
         if sampling == len(self._contexts):

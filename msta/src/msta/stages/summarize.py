@@ -36,7 +36,8 @@ class _Video:
     name: str
     label: int
     block: int
-    lines: list[str]  # its captions; then the summaries of its parts; at last, one summary
+    captions: list[str]
+    lines: list[str]  # an excerpt of those; then its parts' summaries; at last, one summary
     copied: bool = False
 
 
@@ -98,7 +99,7 @@ def _videos(captions: list[Record]) -> list[_Video]:
         in_time = sorted(grouped[label, name], key=lambda c: (c["start"] or 0, c["end"] or 0))
         # A captioner repeats itself while the picture stands still.
         lines = [line for line, _ in groupby(one_line(c["text"]) for c in in_time) if line]
-        videos.append(_Video(name, label, i // BLOCK_VIDEOS, lines))
+        videos.append(_Video(name, label, i // BLOCK_VIDEOS, lines, lines))
     return videos
 
 
@@ -226,8 +227,9 @@ class _Summarizer:
 
     def _nearest_caption(self, parts: list[_Part]) -> list[str]:
         """Fall back on the video's own sentence that is closest to what the model tried to say."""
-        attempts = [text for part in parts for text in part.rejected]
-        lines = (line for part in parts for line in part.lines)
-        fitting = [s for line in lines for s in short_sentences(line, self._options.max_words)]
-        said = " ".join(attempts)
-        return [max(fitting, key=lambda s: support(said, [s]))] if fitting else []
+        said = " ".join(text for part in parts for text in part.rejected)
+        for lines in (parts[0].video.lines, parts[0].video.captions):
+            fitting = [s for line in lines for s in short_sentences(line, self._options.max_words)]
+            if fitting:
+                return [max(fitting, key=lambda sentence: support(said, [sentence]))]
+        return []
