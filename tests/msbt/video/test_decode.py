@@ -8,7 +8,7 @@ from PIL import Image
 from msbt._common.errors import InputError
 from msbt.video import decode
 from msbt.video.decode import Footage, VideoError, snippets
-from msbt.video.sound import Sound
+from msbt.video.sound import Listener, Sound
 from msbt.video.sources import find_videos
 
 
@@ -88,6 +88,27 @@ def test_a_cut_off_file_is_not_taken_for_a_short_one(tmp_path, write_video, movi
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(VideoError, match=r"cut off|cannot be read"):
         list(Footage(path, 30))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("mp4", "libx264"), ("ts", "libx264"), ("flv", "flv")]
+)
+def test_random_damage_is_survived_or_reported(tmp_path, write_video, moving, suffix, codec):
+    chance, outcomes = np.random.default_rng(0), set()
+    path = write_video(tmp_path / f"a.{suffix}", moving(30), codec=codec, sound=np.ones(9000))
+    whole = np.fromfile(path, np.uint8)
+    for count in [1, 10, 100, 3000] * 4:
+        damaged = whole.copy()
+        damaged[chance.integers(len(whole), size=count)] = chance.integers(256, size=count)
+        damaged.tofile(path)
+        listener = Listener(8000, 800)
+        try:
+            for snippet in snippets(Footage(path, 30)):
+                assert np.isfinite(listener.around(snippet)).all()
+            outcomes.add("read")
+        except VideoError:
+            outcomes.add("reported")
+    assert outcomes == {"read", "reported"}
 
 
 def test_a_frame_past_the_limit_is_refused(tmp_path, write_video, monkeypatch):

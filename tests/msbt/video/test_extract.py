@@ -86,6 +86,14 @@ def test_namesakes_are_two_videos(tmp_path, write_video, moving, calls):
     assert rows == {"cam1": 1, "cam2": 2}
 
 
+def test_index_knows_each_video_by_its_name_length_and_rate(tmp_path, write_video, moving):
+    names = ["007", "a.b", "clip__3", "x_i3d", "\u76d1\u63a7 50%d"]
+    for name in names:
+        write_video(tmp_path / f"in/{name}.mp4", moving(17), fps=12)
+    videos = msbt.build_index(msbt.extract(tmp_path / "in", tmp_path, **FLOW).features)
+    assert [(v.name, v.frames, v.fps, v.rows) for v in videos] == [(n, 17, 12, 2) for n in names]
+
+
 def test_motion_is_the_same_at_another_frame_rate_and_not_at_another_speed(tmp_path, moving):
     def features(name, step, fps):
         (tmp_path / name).mkdir()

@@ -161,5 +161,5 @@ def _write(run: Run, timelines: list[Timeline], out: Path, settings: PredictSett
     outputs.write_explanations(events, out / "explanations.jsonl")
     for timeline in timelines:
         outputs.write_subtitles(timeline, out / "subtitles")
-    note(f"Found {len(events):,} events in {len(timelines):,} videos. {basis} Open {report}")
+    note(f"Videos: {len(timelines):,}. Events: {len(events):,}. {basis} Open {report}")
     return report

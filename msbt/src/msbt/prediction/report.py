@@ -85,6 +85,7 @@ def _described(timeline: Timeline) -> dict[str, Any]:
             {
                 "start": event.start,
                 "end": event.end,
+                "peak": event.peak,
                 "score": event.score,
                 "words": [[word.text, round(word.share, 3)] for word in event.words],
                 "modalities": list(event.modalities.items()),

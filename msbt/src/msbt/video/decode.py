@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,11 +25,21 @@ Picture = NDArray[np.uint8]
 MAX_PIXELS = 8192 * 8192
 MAX_FPS = 480  # above this, a container has stated its clock and not its frame rate
 MAX_PAUSE_SECONDS = 600  # a longer leap in the timestamps is a reset clock
+_END: tuple[Any, None] = None, None
 _CLOCK_MAY_JUMP = av.format.Flags.ts_discont.value
 
 
 class VideoError(InputError):
     """One video cannot be read. Work on the others goes on."""
+
+
+# PyAV raises IndexError when damage makes a new track appear in mid-file.
+READ_ERRORS = (av.FFmpegError, OSError, IndexError)
+
+
+def unreadable(error: Exception) -> VideoError:
+    """One of READ_ERRORS, for the user."""
+    return VideoError(f"It cannot be read: {getattr(error, 'strerror', None) or 'it is damaged'}.")
 
 
 class Frame(Protocol):
@@ -67,8 +78,8 @@ class Footage:
             for frame in self._images() if self.path.is_dir() else self._video():
                 self.count += 1
                 yield frame
-        except (av.FFmpegError, OSError) as error:
-            raise VideoError(f"It cannot be read: {error.strerror or error}.") from None
+        except READ_ERRORS as error:
+            raise unreadable(error) from None
         if not self.count:
             raise VideoError("It holds no frame that can be decoded.")
 
@@ -94,6 +105,9 @@ class Footage:
             stream.thread_type = "AUTO"
             self.fps = _rate(stream, self.fps)
             yield from self._on_grid(self._decoded(container, stream), stream)
+            seconds, stated = self.count / self.fps, _stated_seconds(container, stream)
+            if self.count and seconds < 0.9 * stated - 2 / self.fps - 0.5:
+                raise VideoError(f"It is cut off after {seconds:.1f} of {stated:.1f} seconds.")
 
     def _decoded(self, container: Any, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         """Decode, passing over a rare bad packet as a player does."""
@@ -106,11 +120,6 @@ class Footage:
                 bad += 1
         if bad > packets / 10:
             raise VideoError(f"It is damaged: {bad:,} of its {packets:,} frames do not decode.")
-        stated = _stated_seconds(container, stream)
-        if packets and self.count / self.fps < 0.9 * stated - 2 / self.fps - 0.5:
-            raise VideoError(
-                f"It is cut off: it ends after {self.count / self.fps:.1f} of {stated:.1f} seconds."
-            )
         if bad:
             note(f"{self.path}: {bad:,} damaged frames were replaced by the frame before.")
 
@@ -121,8 +130,8 @@ class Footage:
         shown: Frame | None = None
         offset = 0.0
         avi = stream.container.format.name == "avi"  # it has no display times, only guesses
-        for decoded in frames:
-            stamp = decoded.dts if avi else decoded.best_effort_timestamp
+        stamped = ((f, f.dts if avi else f.best_effort_timestamp) for f in frames)
+        for (decoded, stamp), (_, following) in pairwise(chain(stamped, [_END])):
             if shown is None:
                 offset = (stamp or 0) * tick
                 self.origin = 0.0 if avi else offset
@@ -131,6 +140,8 @@ class Footage:
                 if round(decoded.rotation / 90) % 2:
                     self.aspect = 1 / self.aspect
             late = 0.0 if stamp is None else (stamp * tick - offset) * self.fps - self.count
+            if stamp and following and following < stamp:  # a stray stamp, not a pause
+                late = min(late, 0.0)
             if late > MAX_PAUSE_SECONDS * self.fps or late < -self.fps - 2:
                 offset, late = offset + late / self.fps, 0.0
             if shown is not None:
@@ -151,7 +162,7 @@ def stated_frames(footage: Footage) -> int:
             stream = container.streams.video[0]
             seconds = (container.duration or 0) / av.time_base
             return max(round(seconds * _rate(stream, footage.fps)), 1)
-    except (av.FFmpegError, OSError, IndexError):
+    except READ_ERRORS:
         return 1
 
 

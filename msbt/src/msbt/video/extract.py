@@ -97,7 +97,7 @@ def extract_with(
     if len(failed) == len(videos):
         raise InputError("No video could be read.")
     kept = len(videos) - len(due)
-    note(f"Extracted {len(due) - len(failed):,} videos to {out}; {kept:,} were done before.")
+    note(f"Videos extracted to {out}: {len(due) - len(failed):,} now, {kept:,} before.")
     done = {name: path for name, path in videos.items() if path not in failed}
     return Extracted({modality: out / modality for modality in backbones}, done, failed)
 

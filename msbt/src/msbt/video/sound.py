@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._common.progress import note
-from .decode import Footage, Snippet, open_container
+from .decode import MAX_PAUSE_SECONDS, READ_ERRORS, Footage, Snippet, open_container, unreadable
 
 Samples = NDArray[np.float32]
 
@@ -43,13 +43,18 @@ class Sound:
         return np.nan_to_num(samples, posinf=0, neginf=0)
 
     def _chunks(self) -> Generator[tuple[int, Samples]]:
-        position = 0
-        for seconds, samples in self._resampled():
-            stated = position if seconds is None else (seconds - self.footage.origin) * self.rate
-            if not position or stated - position > DRIFT_SECONDS * self.rate:
-                position = round(stated)
-            yield position, samples
-            position += len(samples)
+        position, origin = 0, self.footage.origin
+        try:
+            for seconds, samples in self._resampled():
+                late = 0.0 if seconds is None else seconds - origin - position / self.rate
+                if position and not -1 < late < MAX_PAUSE_SECONDS:  # a reset clock
+                    origin += late
+                elif not position or late > DRIFT_SECONDS:
+                    position += round(late * self.rate)
+                yield position, samples
+                position += len(samples)
+        except READ_ERRORS as error:
+            raise unreadable(error) from None
 
     def _resampled(self) -> Generator[tuple[float | None, Samples]]:
         if self.footage.path.is_dir():

@@ -137,7 +137,7 @@ function show() {
   if (!video.events.length) $("events").append(element("li", "quiet", "No score is above the threshold."));
   drawTimeline();
   const worst = video.events.reduce((a, b) => (b.score > a.score ? b : a), video.events[0]);
-  seek(worst?.start ?? 0);
+  seek(worst?.peak ?? 0);
 }
 
 const rows = videos.map((item, i) => {
