@@ -35,6 +35,9 @@ examples = 8
 count = 8
 examples = 8
 per_context = 32
+
+[fit]
+steps = 100
 """
 
 

@@ -89,7 +89,7 @@ def write_shards(records: Sequence[Record], types: dict[str, str], folder: Path)
 
 def read_shards(files: Sequence[Path], title: str) -> list[Record]:
     """Read Parquet files as records, training ones first. An empty extra cell is left out."""
-    ordered = sorted(files, key=lambda file: (not file.name.startswith("train"), file.name))
+    ordered = sorted(files, key=lambda f: ([not f.name.startswith(s) for s in SPLITS], f.name))
     return check_records((row for file in ordered for row in _rows(file)), title)
 
 

@@ -1,0 +1,162 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from msta import InputError
+from msta._common.labels import assign_roles, label_from_name, read_list, read_roles
+from msta._common.names import match_keys, split_crop, video_name, video_names
+from msta._common.tables import read_table
+from msta._common.times import as_count, parse_seconds
+
+FILM = "Some.Film.2004__#00-10-00_00-11-30_label_B1-0-0"
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(text, name="table.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/home/x/Abuse001_x264_i3d.npy", "Abuse001_x264"),
+        ("C:\\data\\Abuse\\Abuse001_x264.MP4", "Abuse001_x264"),
+        ("Abuse/Abuse001_x264.mp4.npy", "Abuse001_x264"),
+        ("a_emb.npy", "a"),
+        ("a_C.txt", "a"),
+        ("room_c.txt", "room_c"),
+        (f"{FILM}__vggish.npy", FILM),
+        (FILM, FILM),
+        ("gate__1.mp4", "gate__1"),
+        ("cafe\u0301.mp4", "caf\u00e9"),
+    ],
+)
+def test_a_name_has_no_folder_extension_or_feature_suffix(path, name):
+    assert video_name(path) == name
+
+
+def test_an_xd_violence_file_gives_video_crop_and_label():
+    assert split_crop(f"{FILM}__3.npy") == (FILM, 3)
+    assert label_from_name(FILM) == (1, "B1")
+    assert label_from_name("v=abc__#1_label_A") == (0, None)
+
+
+def test_names_that_anyone_might_use_give_labels_only_on_request():
+    names = ["01_0014", "01_001", "Test002", "Train015", "my_Abuse001_copy"]
+    assert [label_from_name(name)[0] for name in names] == [None] * 5
+    assert [label_from_name(name, "shanghaitech")[0] for name in names[:2]] == [1, 0]
+    assert [label_from_name(name, "ped2")[0] for name in names[2:4]] == [1, 0]
+
+
+def test_namesakes_keep_the_folders_that_tell_them_apart():
+    paths = ["/d/cam1/0001.mp4", "/d/cam2/0001.mp4", "/d/cam2/0002.mp4"]
+    assert video_names(paths) == ["cam1/0001", "cam2/0001", "0002"]
+    with pytest.raises(InputError, match=r"a\.mp4, a\.avi"):
+        video_names(["a.mp4", "a.avi"])
+
+
+def test_keys_match_by_name_and_by_folder_only_among_namesakes():
+    theirs = ["/x/cam2/1", "/x/cam1/1", "/y/B", "c", "C"]
+    found = match_keys(["cam1/1", "cam2/1", "cam3/1", "here/b", "C", "d"], theirs)
+    assert found == {"cam1/1": "/x/cam1/1", "cam2/1": "/x/cam2/1", "here/b": "/y/B", "C": "C"}
+    with pytest.raises(InputError, match="Cannot tell"):
+        match_keys(["1"], theirs)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        *((text, 30.3) for text in ("0:30.3", "00:30.3", "30.3", "30,3", "00:00:30,300", "30.3 s")),
+        ("01:00:23.6", 3623.6),
+        ("75:00", 4500),
+    ],
+)
+def test_times_are_read_as_seconds(text, seconds):
+    assert parse_seconds(text, "here") == seconds
+
+
+@pytest.mark.parametrize("text", ["1,234", "-1", "nan", "1e999", "0:75", "", "2024-01-02", True])
+def test_an_ambiguous_or_impossible_time_is_refused(text):
+    with pytest.raises(InputError, match=r"^here: "):
+        parse_seconds(text, "here")
+
+
+def test_counts_may_be_grouped_but_not_fractional():
+    texts = ["7183", "7,183", "7.183", "7183.0", "71.83", "x"]
+    assert [as_count(text) for text in texts] == [7183] * 4 + [None] * 2
+
+
+CELL = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff"), max_size=8)
+
+
+@settings(max_examples=80, derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(CELL, CELL), min_size=1, max_size=4),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["", "\ufeff", "My videos\r\n\r\n", "sep=;\n"]),
+)
+def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, rows, delimiter, above):
+    rows = [(f"v{a}.", f"[{b}]") for a, b in rows]
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("Text", "Video"), (), *rows])
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes((above + text.getvalue()).encode())
+    read = read_table(path, {"video": (), "text": ()}, {})
+    assert [(row["text"], row["video"]) for _, row in read] == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "007\nNA\nmy, clip.mp4\n",
+        '\ufeff# training\r\n007.mp4 120\r\n\r\n"NA",1\r\nmy, clip.mp4\r\n',
+        'path,label\n007__0.npy,A\n007__1.npy,A\nNA__0.npy,A\n"my, clip__0.npy",A\n',
+    ],
+)
+def test_lists_in_any_form_name_the_same_videos(save, text):
+    assert read_list(save(text)) == ["007", "NA", "my, clip"]
+
+
+def test_a_table_gives_labels_splits_and_groups(save):
+    table = save("Label;VIDEO;Split;group\nTRUE;1e3;Train;g\n0.0;b.mp4;validation;\n;c;test;\n")
+    roles = assign_roles(["1e3", "b", "c", "d"], read_roles(labels=table))
+    assert [(r.name, r.split, r.label, r.group) for r in roles.values()] == [
+        ("1e3", "train", 1, "g"),
+        ("b", "val", 0, None),
+        ("c", "test", None, None),
+        ("d", "test", None, None),
+    ]
+
+
+def test_a_training_list_decides_the_split_of_a_table_that_has_none(save):
+    roles = read_roles(save("/x/b.mp4\n", "list.txt"), save("video,label\na,1\nb,0\n"))
+    assert {key: role.split for key, role in roles.items()} == {"a": "test", "b": "train"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("video,label\na,2\n", "line 2: the label is '2'"),
+        ("video,label\na,Robbery\n", "line 2: the label is 'Robbery'"),
+        ("video,label\na,1\na,0\n", "line 3: a is listed above"),
+        ("video,label,split\na,1,tran\n", "line 2: .*Did you mean 'train'"),
+        ("video,label,split,group\na,1,train,g\nb,0,test,g\n", "group g has a in train and b"),
+        ("video,label\na,b,1\n", "line 2: the row has 3 cells"),
+        ('video,label\n"a,1\nb,0\n', "line 2: a quote is not closed"),
+        ("video,label,Label\na,1,0\n", "line 1: two columns"),
+        ("a,1\nb,0\n", "line 1: expected a header with the columns video, label"),
+        ("video,label\na,\n", "have no label: a"),
+        ("video,label\n", "no rows"),
+        ("", "empty"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_cause(save, text, message):
+    with pytest.raises(InputError, match=message):
+        assign_roles(["a"], read_roles(labels=save(text)))

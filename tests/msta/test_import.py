@@ -1,0 +1,166 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from msta import InputError, import_captions, read_records
+
+UCF = Path(os.environ.get("TGMVAD_DATA", "/nowhere"), "ucf-crime")
+MSTA = [sys.executable, "-c", "from msta.cli import main; main()"]
+
+A, B = "A man runs, fast.", "有人打架\u2028🔥"
+TABLE = f'video,start,end,text\n007,0,1.5,"{A}"\n007,1.5,3,{B}\n'
+ROWS = [
+    {"video": "007.mp4", "start": 1.5, "end": "0:03", "caption": B},
+    {"Video": "007", "start": 0, "end": 1.5, "text": A},
+]
+FORMS = {
+    "plain.csv": TABLE,
+    "excel.csv": f"\ufeffTitle;;;\r\n\r\nVideo;Start (s);End (s);Text\r\n007;0;1,5;{A}\r\n;;;\r\n"
+    f"007;1,5;3,0;{B}\r\n",
+    "tabs.tsv": f"text\tvideo\tstart\tend\n{A}\t007\t0:00\t0:01.5\n{B}\t007\t00:00:01.5\t0:03\n",
+    "rows.jsonl": "\n".join(map(json.dumps, ROWS)),
+    "rows.json": json.dumps(ROWS, indent=1),
+    "uca.json": json.dumps({"007": {"timestamps": [[0, 1.5], [1.5, 3]], "sentences": [A, B]}}),
+    "uca.txt": f"007 00:00.0 00:01.5 ##{A}\n007 00:01.5 00:03.0 ## {B}\n",
+    "tevad.txt": json.dumps({"/home/x/007.mp4": [A, B]}) + "\n",
+    "007.json": json.dumps({"45": B, "0": A}, indent=4),
+    "007.srt": f"1\r\n00:00:00,000 --> 00:00:01,500\r\n<i>{A}</i>\r\n\r\n"
+    f"2\r\n00:00:01,500 --> 00:00:03,000\r\n{B}\r\n",
+    "007.mp4.vtt": f"WEBVTT\n\nNOTE x\n\n00:00.000 --> 00:01.500 align:start\n{A}\n\n"
+    f"second\n00:01.500 --> 00:03.000\n{B}\n",
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_gives_the_same_records(save, name):
+    labels = save("labels.csv", "video,label\n007,1\n")
+    same = {"kind": "caption", "video": "007", "split": "train", "video_label": 1}
+    same |= {"duration": None, "score": None, "source": None}
+    assert import_captions(save(name, FORMS[name]), labels=labels, stride=45) == [
+        {"id": "007:0", "start": 0.0, "end": 1.5, "text": A, **same},
+        {"id": "007:1", "start": 1.5, "end": 3.0, "text": B, **same},
+    ]
+
+
+def test_names_stay_text_a_newline_stays_and_nothing_trains_by_accident(save):
+    path = save("c.csv", 'video,start,end,text\nNA,0,1,"a\n\nb"\n1e3,0,1,null\nAbuse001,0,1,c\n')
+    assert [
+        (r["video"], r["text"], r["split"], r["video_label"]) for r in import_captions(path)
+    ] == [
+        ("NA", "a\n\nb", "test", None),
+        ("1e3", "null", "test", None),
+        ("Abuse001", "c", "test", None),
+    ]
+
+
+def test_a_namesake_keeps_its_folder_even_if_the_other_has_no_captions(save):
+    labels = save("l.csv", "video,label\ncam1/0001.mp4,0\ncam2/0001.mp4,1\n")
+    path = save("c.csv", "video,start,end,text,captioner\n/x/cam2/0001.mp4,0,1,a,blip\n")
+    (record,) = import_captions(path, labels=labels)
+    assert (record["video"], record["video_label"], record["captioner"]) == ("cam2/0001", 1, "blip")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.jsonl", FORMS["rows.jsonl"][:-9], "line 2: the JSON is cut off"),
+        ("a.json", "\n" + FORMS["rows.json"].replace("1.5,", "1.5", 1), "line 6: .*not valid"),
+        ("a.json", "[" * 100_000, "limit of 200"),
+        ("a.json", '{"a": {"timestamps": [[0, 1]], "sentences": []}}', "1 timestamps, but 0"),
+        ("a.txt", FORMS["tevad.txt"], "--stride"),
+        ("a.txt", FORMS["uca.txt"] + "007 lost\n", "line 3: expected"),
+        ("a.srt", FORMS["007.srt"].replace("1,500 -->", "1,500 ->"), "line 5: .*no cue"),
+        ("a.csv", TABLE + "007,5,4,x\n", r"line 4: the caption ends \(4.0 s\) before"),
+        ("a.csv", TABLE + "007,4,5,\n", "line 4: the text is ''"),
+        ("a.csv", TABLE + "007,4,5," + "x" * 20_001, "line 4: .*limit of 20,000"),
+        ("a.csv", "video,start,end,duration,text\na,0,2,2,x\na,2,4,2,y\n", "whole video's length"),
+        ("a.csv", "video,start,end,text\n", "no captions"),
+        ("a.csv", "", "empty"),
+    ],
+    ids=range(13),
+)
+def test_a_bad_file_is_refused_with_its_cause(save, name, text, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        import_captions(save(name, text))
+
+
+def test_the_same_captions_in_two_files_are_not_doubled(save):
+    with pytest.raises(InputError, match="same captions of 007"):
+        import_captions([save(name, FORMS[name]) for name in ("uca.json", "uca.txt")])
+
+
+def test_lists_that_do_not_fit_the_captions_are_refused(save):
+    with pytest.raises(InputError, match=r"captions name 007; that file names other"):
+        import_captions(save("c.csv", TABLE), train_list=save("list.txt", "other.mp4\n"))
+    with pytest.raises(InputError, match=r"no label: 007.*--labels"):
+        import_captions(save("c.csv", TABLE), train_list=save("list.txt", "007.mp4\n"))
+
+
+@pytest.mark.skipif(not UCF.is_dir(), reason="needs TGMVAD_DATA")
+def test_uca_has_its_known_counts_and_its_two_forms_agree():
+    files = sorted(UCF.glob("captions/UCFCrime_*.json"))
+    records = import_captions(files, train_list=UCF / "lists/Anomaly_Train.txt")
+    train, test = ([r for r in records if r["split"] == split] for split in ("train", "test"))
+    assert (len(train), len({r["video"] for r in train})) == (21_581, 1_568)
+    assert sum(r["video_label"] == 0 for r in train) == 14_421
+    assert (len(test), len({r["video"] for r in test})) == (1_961, 286)
+
+    by_id = {record["id"]: record for record in records}
+    as_text = import_captions(UCF / "captions/UCFCrime_Test.txt")
+    assert len(as_text) == len(import_captions(UCF / "captions/UCFCrime_Test.json"))
+    for record in as_text:
+        assert all(record[key] == by_id[record["id"]][key] for key in ("start", "end", "text"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and limits")
+class TestFaults:
+    @pytest.fixture
+    def table(self, save):
+        return save("c.csv", TABLE + "".join(f"v,{n},{n + 1},text\n" for n in range(2000)))
+
+    def test_a_full_disk_is_one_message(self, table):
+        with open("/dev/full", "wb") as full:
+            done = subprocess.run([*MSTA, "import", table], stdout=full, stderr=subprocess.PIPE)
+        assert (done.returncode, done.stderr) == (1, b"msta: error: No space left on device.\n")
+
+    def test_a_write_that_fails_halfway_keeps_the_input_that_it_was_to_replace(self, table):
+        before = table.read_bytes()
+        limited = ["sh", "-c", 'ulimit -f 64; exec "$@"', "sh"]
+        done = subprocess.run([*limited, *MSTA, "import", table, "-o", table], capture_output=True)
+        assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+        assert table.read_bytes() == before
+        assert list(table.parent.iterdir()) == [table]
+
+    def test_a_folder_that_cannot_be_made_is_one_message(self, table):
+        done = subprocess.run([*MSTA, "import", table, "-o", table / "x"], capture_output=True)
+        assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+        assert bytes(table) in done.stderr
+
+    @pytest.mark.parametrize("fault", ["closed pipe", "ctrl-c"])
+    def test_a_closed_pipe_or_ctrl_c_ends_it_quietly_and_visibly(self, table, fault):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        heed = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+        with subprocess.Popen([*MSTA, "import", table], **pipes, **heed) as process:
+            sent = process.stdout.read(10)
+            if fault == "ctrl-c":
+                process.send_signal(signal.SIGINT)
+                table.write_bytes(sent + process.stdout.read())
+                with pytest.raises(InputError, match="cut off"):
+                    read_records(table)
+            process.stdout.close()
+            assert process.stderr.read().strip() == b""
+            assert process.wait() != 0
