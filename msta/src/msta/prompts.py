@@ -20,7 +20,8 @@ _BREAKS = re.compile(rf"[\s\x00-\x1f{REPLY}{SLOT}]+")
 
 def one_line(text: str) -> str:
     """Flatten a user's text, so that it cannot start a line, and with it an example, of its own."""
-    return _BREAKS.sub(" ", text).strip()
+    flat = _BREAKS.sub(" ", text).strip()
+    return text if flat == text else flat  # most are flat already: hold no second copy
 
 
 def halves(text: str, fits: Callable[[str], bool]) -> list[str]:

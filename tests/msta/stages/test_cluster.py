@@ -10,8 +10,9 @@ import msta
 from msta.llm.model import Model
 
 
-@pytest.fixture
-def two_workers(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def two_workers(tmp_path_factory):
+    tmp_path, monkeypatch = tmp_path_factory.mktemp("home"), pytest.MonkeyPatch()
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Keeps Ray on loopback. It reads this when it is imported.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
@@ -32,6 +33,7 @@ def two_workers(tmp_path, monkeypatch):
     )
     yield context.address_info["address"]
     ray.shutdown()
+    monkeypatch.undo()
 
 
 def holding(model):
@@ -42,6 +44,13 @@ def holding(model):
         if child.status() != psutil.STATUS_ZOMBIE
         and any(region.path == str(model) for region in child.memory_maps())
     ]
+
+
+def test_a_cluster_writes_what_one_process_writes(captions, two_workers, tiny, llama3, tmp_path):
+    script = tuple(llama3.encode(": A van stops.", bos=False, eos=False))
+    scored = [r | {"score": float(r["video_label"])} for r in captions[:-1]]
+    options = {"model": tiny(script=script), "count": 1, "verify": False, "cache": tmp_path}
+    assert msta.generate(scored, ray=two_workers, **options)[-1]["text"] == "A van stops."
 
 
 def test_a_killed_worker_loses_and_doubles_no_record(

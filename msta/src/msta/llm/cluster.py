@@ -35,6 +35,11 @@ class Cluster:
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"No Ray cluster answers at {settings.ray}: {error}") from None
         self.on_gpu = bool(settings.gpu_layers and ray.cluster_resources().get("GPU"))
+        places = ray.cluster_resources().get("GPU" if self.on_gpu else "CPU", 1)
+        self.workers = int(places if self.on_gpu else places // (settings.threads or 1))
+        if self.workers < 1:
+            self.close()
+            raise InputError(f"The cluster has only {places:.0f} CPUs. Lower --threads.")
         self._settings = replace(
             settings,
             ray=None,

@@ -78,9 +78,10 @@ def _download(repository: str, patterns: list[str]) -> Path:
 
     try:
         return Path(snapshot_download(repository, allow_patterns=patterns))
-    except OSError as error:
+    except Exception as error:  # the HTTP client's own errors share no base with the Hub's
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
-            f"Cannot download {repository}: {str(error).strip().splitlines()[0]} Check the name "
+            f"Cannot download {repository} ({cause}). Check the name "
             "and the network, run `hf auth login` if it is gated, or give a GGUF file's path."
         ) from None
 

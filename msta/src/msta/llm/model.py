@@ -42,6 +42,7 @@ class Model:
 
             self._cluster = self._closing(Cluster(model, settings))
         self.on_gpu: bool = self._cluster.on_gpu if settings.ray else uses_gpu(settings.gpu_layers)
+        self.workers: int = self._cluster.workers if settings.ray else 1
         # Tokens in one pass. A CPU pays for every pair in a pass, even those that are masked.
         self.step = 2048 if self.on_gpu else 256
         self.batches_run = 0

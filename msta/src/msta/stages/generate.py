@@ -140,6 +140,7 @@ class _Writer:
         tried = fruitful = 0
         with progress("generate", wanted) as advance:
             for number in count(self._llm.shard, self._llm.shards):
+                self._write_ahead(number, wanted - len(kept))
                 passed = self._round(number)
                 new = [text for text in passed if copies.admit(text)]
                 self._fates["near-copies"] += len(passed) - len(new)
@@ -159,6 +160,13 @@ class _Writer:
                     tried = fruitful = 0
         note(f"generate: kept {wanted:,} sentences; {self._rejected()}.")
         return kept[:wanted]
+
+    def _write_ahead(self, number: int, lacking: int) -> None:
+        """Put later rounds in the cache, if one round would leave a cluster's workers idle."""
+        rounds = self._llm.workers // self._contexts
+        if rounds > 1 and number % rounds == 0:
+            needed = min(rounds * self._contexts, math.ceil(lacking / self._per_context))
+            list(self._llm.answers(islice(self._batches(number * self._contexts), needed)))
 
     def _rejected(self) -> str:
         counts = ", ".join(f"{n:,} {fate}" for fate, n in self._fates.most_common() if n)

@@ -1,6 +1,7 @@
 """Stage II's question, with one list of examples: how likely is this text to be abnormal?"""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -81,26 +82,22 @@ class Question:
 
         A text too long for the context is asked about in pieces, and takes the highest.
         """
-        planned = [list(self._plan(block)) for block in blocks]
-        batches = (batch for plan in planned for batch, _ in plan)
-        answers = self._llm.answers(batches)
-        found = []
-        for block, plan in zip(blocks, planned, strict=True):
-            odds = np.full(len(block), -np.inf)
-            for _, owners in plan:
-                done = np.isfinite(odds).sum()
-                np.maximum.at(odds, owners, next(answers))
-                advance(int(np.isfinite(odds).sum() - done))
-            found.append(odds)
-        joined = np.concatenate([np.empty(0), *found])
-        if not np.isfinite(joined).all():
+        starts = list(accumulate(map(len, blocks), initial=0))
+        # Lazily, so that only one block is ever held as tokens.
+        plan, ahead = tee(chain.from_iterable(map(self._plan, blocks, starts)))
+        answers = self._llm.answers(batch for batch, _ in ahead)
+        odds = np.full(starts[-1], -np.inf)
+        for (_, owners), answer in zip(plan, answers, strict=True):
+            advance(len({owner for owner in owners if odds[owner] == -np.inf}))
+            np.maximum.at(odds, owners, answer)
+        if not np.isfinite(odds).all():
             raise InputError(f"{self._llm.name} gives scores that are not numbers. Get it again.")
-        return joined
+        return odds
 
-    def _plan(self, block: Sequence[str]) -> Iterator[tuple[ScoreBatch, list[int]]]:
+    def _plan(self, block: Sequence[str], first: int) -> Iterator[tuple[ScoreBatch, list[int]]]:
         pieces = sorted(
             (self._form.own(piece) + self._lead, owner)
-            for owner, text in enumerate(block)
+            for owner, text in enumerate(block, first)
             for piece in halves(text, lambda part: len(self._form.own(part)) <= self._room)
         )
         texts = [tokens for tokens, _ in pieces]
