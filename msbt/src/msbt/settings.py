@@ -76,8 +76,8 @@ class Settings:
     top_k: int | None = setting(
         None, "The highest rows, whose mean is a video's score. By default 1 + rows/16.", low=1
     )
-    feature_dropout: float = setting(0.5, "Share of a video's columns hidden.", low=0, high=0.99)
-    modality_dropout: float = setting(0.2, "Chance of hiding a modality.", low=0, high=0.99)
+    feature_dropout: float = setting(0.3, "Share of a video's columns hidden.", low=0, high=0.99)
+    modality_dropout: float = setting(0.1, "Chance of hiding a modality.", low=0, high=0.99)
     text_dropout: float = setting(0.5, "Chance of hiding a video's captions.", low=0, high=0.99)
     teaching: float = setting(1.0, "Weight of caption scores as targets for rows.", low=0)
 

@@ -13,7 +13,7 @@ from .kernels import use_fast_kernels
 from .tevad import TEVAD
 
 # A row's standing in its video counts the logit that finds it and the one that places it thus.
-PLACE_WEIGHT, LOGIT_WEIGHT = 2.0, 0.5
+PLACE_WEIGHT, LOGIT_WEIGHT = 3.0, 0.5
 
 
 class Output(NamedTuple):

@@ -8,6 +8,8 @@ from ..models.detector import Output, top_rows
 from ..settings import Settings
 from .samples import Batch
 
+FAINT = 0.02  # caption scores well under this teach nothing
+
 # TEVAD's constants
 MARGIN, MAGNITUDE, SPARSITY, SMOOTHNESS = 100.0, 1e-4, 8e-3, 8e-4
 
@@ -40,6 +42,8 @@ def video_loss(logits: Tensor, chosen: Tensor, labels: Tensor) -> Tensor:
 
 def teaching_loss(output: Output, targets: Tensor, mask: Tensor) -> Tensor:
     """Caption scores (B, T) as targets: for each row, and for where in its video an event lies."""
+    # Every abnormal video holds an event, so its best caption is taken to tell of it.
+    targets = targets / (targets.amax(dim=-1, keepdim=True) + FAINT)
     each = F.binary_cross_entropy_with_logits(
         output.logits, targets.expand_as(output.logits), reduction="none"
     )
