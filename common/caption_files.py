@@ -54,9 +54,9 @@ class _Reader:
             return self._json(first, lines)
         if first.startswith("WEBVTT") or any(TIMING.fullmatch(line) for _, line in head[:2]):
             return (
-                self._caption(where, self._own_video(), *cue)
-                for where, *cue in read_cues(lines, self.path)
-                if cue[2].strip()
+                self._caption(where, self._own_video(), start, end, text)
+                for where, start, end, text in read_cues(lines, self.path)
+                if text.strip()
             )
         if _UCA_LINE.fullmatch(first):
             return self._uca_text(lines)

@@ -25,7 +25,7 @@ _FEATURES = re.compile(
 
 def split_crop(path: str | Path) -> tuple[str, int | None]:
     """Return a path's key, and its crop if it is a feature file named `<video>__<crop>.npy`."""
-    text = unicodedata.normalize("NFC", str(path).strip()).replace("\\", "/")
+    text = unicodedata.normalize("NFC", str(path).strip()).replace("\\", "/").replace("\xa0", " ")
     text = "/".join(part for part in text.split("/") if part not in ("", "."))
     crop = None
     if features := _FEATURES.fullmatch(text):

@@ -20,7 +20,7 @@ def read_cues(
     """Yield each cue's place, start, end and text."""
     web = False
     for filled, group in groupby(lines, key=lambda line: bool(line[1].strip())):
-        block = [(number, line.rstrip("\r\n")) for number, line in group]
+        block = [(number, line.rstrip()) for number, line in group]
         if not filled:
             continue
         web = web or block[0][1].startswith("WEBVTT")

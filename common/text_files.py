@@ -70,7 +70,7 @@ def read_lines(
         try:
             for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), 1):
                 if "\0" in line:
-                    raise wrong_encoding
+                    raise InputError(f"{wrong_encoding} Line {number} holds a NUL character.")
                 if len(line) > limit:
                     raise InputError(
                         f"{place(path, number)}: the line is longer than the limit of "
@@ -105,10 +105,12 @@ def json_fault(reason: str, path: str | Path | None, first_line: int = 1) -> Inp
     where = place(path, first_line - 1 + int(position.split()[0]) if position else first_line)
     if cause.startswith("EOF"):
         return InputError(
-            f"{where}: the JSON is cut off. Whatever wrote it did not finish; run that again."
+            f"{where}: the JSON is cut off. If whatever wrote it did not finish, run that again. "
+            "In a JSONL file, each object must be on one line."
         )
     if cause.startswith("recursion"):
         return InputError(f"{where}: the JSON nests deeper than the limit of {MAX_NESTING} levels.")
+    cause += "; NaN and comments are not allowed" if cause == "expected value" else ""
     return InputError(f"{where}: this is not valid JSON ({cause}). Mend the line.")
 
 

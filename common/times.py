@@ -11,6 +11,7 @@ MAX_SECONDS = 10_000_000  # 115 days: anything later is a date or a count of mil
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d(?:\.\d+)?)")
 _NUMBER = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:s|secs?|seconds?)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*")
+_GROUPED_DECIMAL = re.compile(_GROUPED.pattern + r"(?!\1)[.,]\d+")
 _WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0{1,2})?")
 
 
@@ -26,6 +27,8 @@ def parse_seconds(value: object, where: str) -> float:
                 f"{where}: the time {text!r} may mean {text.replace(',', '.')} or "
                 f"{text.replace(',', '')} seconds. Write one of those."
             )
+        if grouped := _GROUPED_DECIMAL.fullmatch(text):
+            text = text.replace(grouped[1], "")
         text = text.replace(",", ".")
         if clock := _CLOCK.fullmatch(text):
             seconds = int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3])
@@ -44,6 +47,8 @@ def as_count(text: str) -> int | None:
     text = text.strip().replace("\u2212", "-")
     if len(text) < 24 and (grouped := _GROUPED.fullmatch(text)):
         return int(text.replace(grouped[1], ""))
+    if re.fullmatch(r"\d(\.\d{1,15})?[eE]\+?0?\d", text) and float(text).is_integer():
+        return int(float(text))
     whole = _WHOLE.fullmatch(text)
     return int(whole[1]) if whole else None
 

@@ -76,6 +76,7 @@ def test_keys_match_by_name_and_by_folder_only_among_namesakes():
         *((text, 30.3) for text in ("0:30.3", "00:30.3", "30.3", "30,3", "00:00:30,300", "30.3 s")),
         ("01:00:23.6", 3623.6),
         ("75:00", 4500),
+        *((text, 1200.5) for text in ("1,200.5", "1.200,5", "1 200,5")),
     ],
 )
 def test_times_are_read_as_seconds(text, seconds):
@@ -89,8 +90,8 @@ def test_an_ambiguous_or_impossible_time_is_refused(text):
 
 
 def test_counts_may_be_grouped_but_not_fractional():
-    texts = ["7183", "7,183", "7.183", "7183.0", "71.83", "x"]
-    assert [as_count(text) for text in texts] == [7183] * 4 + [None] * 2
+    texts = ["7183", "7,183", "7.183", "7183.0", "7.183E+03", "71.83", "x"]
+    assert [as_count(text) for text in texts] == [7183] * 5 + [None] * 2
 
 
 CELL = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\ufeff"), max_size=8)

@@ -53,9 +53,10 @@ def import_captions(
             f"{some(captions, 3)}; that file names {some(listed, 3)}. Make the names agree."
         )
     roles = assign_roles(captions, listed, naming)
-    return [
-        record for key, role in roles.items() for record in caption_records(captions[key], role)
-    ]
+    # Training videos first: `datasets` types a JSON file's columns by its first rows, and the
+    # other splits have no label, score or source.
+    order = sorted(roles, key=lambda key: roles[key].split != "train")
+    return [record for key in order for record in caption_records(captions.pop(key), roles[key])]
 
 
 def _shards(path: Path) -> list[Path]:

@@ -212,6 +212,7 @@ def test_one_mask_of_all_test_videos_is_cut_in_the_order_of_their_list():
         (9, "a 1.5 2.5\n", "line 1: '1.5' is not a frame's number"),
         (9, "video,start,end\na,30,60\n", "starts after its 144 frames"),
         (9, "other 1 2\n", "names other; the features are of a"),
+        (9, "a 1 2\naa 5 6\n", "spans for videos with no features: aa"),
         (9, "a Normal -1 -1\n", "label 1 but no abnormal frames"),
         (32, "a 1 2\n", "--frame-counts"),
     ],

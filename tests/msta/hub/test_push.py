@@ -128,3 +128,13 @@ def test_no_local_path_is_published(tmp_path):
     assert "alice" not in card + json.dumps(back)
     assert (back["file"], json.loads(back["source"])["model"]) == (["v.mp4", "a/b"], "m.gguf")
     assert "````text\nSee x\n```\n````" in card
+
+
+def test_an_imported_file_loads_even_if_the_test_captions_came_first(tmp_path):
+    rows = [f"Arson{n:03},0,1,text\n" for n in range(500)]
+    (tmp_path / "c.csv").write_text("".join(["video,start,end,text\n", *rows]))
+    (tmp_path / "train.txt").write_text("Arson499")
+    records = import_captions(tmp_path / "c.csv", train_list=tmp_path / "train.txt")
+    write_records(records, tmp_path / "d.jsonl")
+    loaded = datasets.load_dataset("json", data_files=str(tmp_path / "d.jsonl"), chunksize=4096)
+    assert list(loaded["train"]) == records

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._common.errors import InputError, some, suggest
-from .._common.labels import Role, assign_roles, read_list, read_roles
+from .._common.labels import Role, assign_roles, label_from_name, read_list, read_roles
 from .._common.names import match_keys
 from .._common.progress import note, progress
 from .._common.times import check_rate
@@ -55,7 +55,7 @@ def build_index(
     joined = [path for path in _several(annotations) if tested and Path(path).suffix == ".npy"]
     truths = [(p, read_annotations(p, encoding)) for p in _several(annotations) if p not in joined]
     counts = [(path, read_frame_counts(path, encoding)) for path in _several(frame_counts)]
-    others = [table.keys() for _, table in (*truths, *counts)]
+    others = [list(table) for _, table in truths] + [list(table) for _, table in counts]
     files = _match_files(features, listed, others, only_listed=bool(tested))
     if not features:  # enough to evaluate scores, or to train on text alone
         files = {key: {} for _, table in counts or truths for key in table}
@@ -63,6 +63,8 @@ def build_index(
         raise InputError("Give --features NAME=FOLDER, or --frame-counts for an index without any.")
     roles = assign_roles(files, listed, naming)
     truth = _by_video(truths, files)
+    for path, table in () if tested else truths:
+        _check_no_span_is_lost(path, table, files, naming)
     frames = {key: known.frames for key, known in truth.items() if known.frames}
     frames |= _by_video(counts, files)
     described, sidecars = _describe(files, frames, strides)
@@ -167,6 +169,19 @@ def _by_video(tables: list[tuple[str | Path, dict[str, T]]], files: Files) -> di
     return found
 
 
+def _check_no_span_is_lost(
+    path: str | Path, table: dict[str, Truth], files: Files, naming: str | None
+) -> None:
+    """A misspelt name would pass its event off as normal. A published list may name more videos."""
+    found = match_keys(table, files)
+    lost = [key for key, own in table.items() if key not in found and (own.spans or own.seconds)]
+    if lost := [key for key in lost if label_from_name(key, naming)[0] is None]:
+        raise InputError(
+            f"{path} has spans for videos with no features: {some(lost, _LISTED)}. Mend or remove "
+            "those rows, or say with --test-list which videos to test."
+        )
+
+
 def _describe(
     files: Files, frames: dict[str, int], strides: Mapping[str, float | None]
 ) -> tuple[dict[str, dict[str, Features]], dict[str, Sidecar]]:
@@ -241,7 +256,7 @@ def _video(
         features=features,
         spans=spans,
         group=role.group,
-        category=role.category or (truth and truth.category),
+        category=role.category or (truth.category if truth else None),
         source=sidecar.source if sidecar else None,
         frames_known=frames is not None,
     )

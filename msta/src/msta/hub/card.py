@@ -103,7 +103,7 @@ def _credit(records: Sequence[Record], credit: str | None, license: str | None) 
 
 
 def _counts(records: Sequence[Record]) -> str:
-    tally = Counter(
+    tally: Counter[tuple[str, str, bool | None]] = Counter(
         (r["split"], r["kind"], None if r["score"] is None else r["score"] > 0.5) for r in records
     )
     rows = []

@@ -15,6 +15,12 @@ SHARD_ROWS = 500_000
 
 _TYPES = dict.fromkeys(Record.__annotations__, "string") | {"video_label": "int8"}
 _TYPES |= dict.fromkeys(("start", "end", "duration", "score"), "float64")
+_PLAIN: dict[str, set[type]] = {
+    "string": {str},
+    "bool": {bool},
+    "int64": {int},
+    "float64": {int, float},
+}
 _ROOT = r"(?:file://|~|\.\.?|[A-Za-z]:)?[/\\]"
 _WHOLE_PATH = re.compile(rf"{_ROOT}[^\n]*[/\\]([^/\\\n]+)[/\\]?")
 _INNER_PATH = re.compile(rf"(?<![^\s\"'=(,]){_ROOT}(?:[^/\\\s\"']+[/\\])+")
@@ -51,9 +57,8 @@ def column_types(records: Sequence[Record]) -> dict[str, str]:
                 if key not in _TYPES:
                     huge = isinstance(value, int) and abs(value) > 2**53
                     seen.setdefault(key, set()).add(object if huge else type(value))
-    plain = [({str}, "string"), ({bool}, "bool"), ({int}, "int64"), ({int, float}, "float64")]
     return _TYPES | {
-        key: next((name for fits, name in plain if kinds - {type(None)} <= fits), "json")
+        key: next((name for name, fits in _PLAIN.items() if kinds - {type(None)} <= fits), "json")
         for key, kinds in seen.items()
     }
 
