@@ -16,6 +16,7 @@ from msbt.cli import app
 from msbt.data import frame_labels, rows_to_frames
 from msbt.evaluation.metrics import auc
 from msbt.training import loop
+from msbt.training.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -66,11 +67,33 @@ def test_a_moved_run_of_json_and_safetensors_scores_the_same(folder, videos, dat
     assert {path.suffix for path in files(moved)} == {".json", ".safetensors", ".csv"}
 
 
-def test_the_kept_epoch_is_the_one_that_validated_best(folder):
+def test_the_curves_hold_every_epoch_of_both_models(folder):
     rows = list(csv.DictReader((folder / "curves.csv").read_text().splitlines()))
-    assert {row["model"] for row in rows} == {"text encoder", "detector"}
-    losses = [float(row["validation_loss"]) for row in rows if row["model"] == "detector"]
-    assert msbt.load_run(folder).training["best_epoch"] == 1 + np.argmin(losses)
+    detector = [row for row in rows if row["model"] == "detector"]
+    assert rows[0]["model"] == "text encoder"
+    assert [int(row["epoch"]) for row in detector] == list(range(1, 21))
+    assert float(detector[-1]["validation_loss"]) < float(detector[0]["validation_loss"])
+
+
+def test_the_last_epoch_that_validates_about_as_well_as_any_is_kept(tmp_path):
+    model, aucs = torch.nn.Linear(1, 1, bias=False), iter([0.7, 0.9, 0.88, 0.8])
+    torch.nn.init.zeros_(model.weight)
+    lesson = loop.Lesson(
+        "counter",
+        model,
+        torch.optim.SGD(model.parameters(), 1.0),
+        lambda batch: -model.weight.sum(),  # so the weight counts the steps
+        pools=[[0]],
+        batch=1,
+        steps_an_epoch=1,
+        epochs=4,
+        schedule="constant",
+        seed=0,
+        validate=lambda: {"validation_loss": 1.0, "validation_auc": next(aucs)},
+        validation_videos=100,  # the standard error of 0.9 is then 0.03
+    )
+    assert loop.train(lesson, Workers("cpu"), tmp_path / "checkpoint").best_epoch == 3
+    assert model.weight.item() == 3
 
 
 def test_the_threshold_keeps_to_its_rate_on_normal_validation_videos(videos, small, tmp_path):

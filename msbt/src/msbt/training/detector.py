@@ -68,6 +68,7 @@ def train_detector(
     if settings.detector == "tevad":
         pools = [[i for i in training if samples.listed[i].label == label] for label in (0, 1)]
     steps = math.ceil(sum(workers.gather([len(training)])) / settings.batch)
+    held_out = sum(workers.gather([len({samples.listed[i].video for i in validation})]))
     lesson = Lesson(
         "detector",
         detector,
@@ -79,7 +80,8 @@ def train_detector(
         epochs=settings.epochs or max(math.ceil(settings.steps / steps), FEWEST_EPOCHS),
         schedule=settings.schedule,
         seed=settings.seed,
-        validate=validate if sum(workers.gather([len(validation)])) else None,
+        validate=validate if held_out else None,
+        validation_videos=held_out,
     )
     return train(lesson, workers, checkpoint)
 

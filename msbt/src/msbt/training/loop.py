@@ -20,7 +20,7 @@ from .workers import Workers
 
 SAVE_EVERY_SECONDS = 30.0
 WARM_UP = 0.1  # share of the steps
-MOST_NOTES = 50
+MOST_NOTES = 12
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,14 @@ class Lesson:
     schedule: str
     seed: int
     validate: Callable[[], dict[str, float]] | None = None  # gives a loss, and an AUC if it can
+    validation_videos: int = 0
 
 
 def train(lesson: Lesson, workers: Workers, path: Path) -> Checkpoint:
     """Train from wherever the checkpoint at `path` stopped, and end with the best epoch's weights.
 
-    That is the epoch with the lowest validation loss, or without validation the last.
+    That is the last epoch whose validation AUC is within a standard error of the highest so far.
+    Taking the highest itself would, on few videos, often pick an early epoch that was lucky.
     """
     # Runs that share a cache wait for the first, and then find its work done.
     with FileLock(f"{path}.lock") if workers.leads else nullcontext():
@@ -132,24 +134,27 @@ def _linear(step: int, total: int) -> float:
 def _end_epoch(state: Checkpoint, lesson: Lesson, epoch: int, *, speak: bool) -> None:
     figures = {"loss": state.loss_sum / lesson.steps_an_epoch}
     state.loss_sum = 0.0
-    if lesson.validate is None:
-        state.best_epoch = epoch
-    else:
+    if lesson.validate is not None:
         lesson.model.eval()
         with torch.no_grad():
             figures |= lesson.validate()
         _check_finite(figures["validation_loss"], lesson, state.step)
-        if not state.curve or _merit(figures) > _merit(state.curve[state.best_epoch - 1]):
-            state.best_epoch = epoch
-            state.tensors["best"] = {k: v.clone() for k, v in lesson.model.state_dict().items()}
     state.curve.append({"model": lesson.name, "epoch": epoch, **figures})
+    if "validation_auc" not in figures:
+        state.best_epoch = epoch
+    elif _holds_up(state.curve, lesson.validation_videos):
+        state.best_epoch = epoch
+        state.tensors["best"] = {k: v.clone() for k, v in lesson.model.state_dict().items()}
     if speak and epoch % math.ceil(lesson.epochs / MOST_NOTES) == 0:
         listed = ", ".join(f"{k.replace('_', ' ')} {value:.4f}" for k, value in figures.items())
         note(f"{lesson.name.capitalize()}, epoch {epoch} of {lesson.epochs}: {listed}")
 
 
-def _merit(figures: dict[str, Any]) -> float:
-    return -figures["validation_loss"]
+def _holds_up(curve: Sequence[dict[str, Any]], videos: int) -> bool:
+    highest = max(figures["validation_auc"] for figures in curve)
+    # A share's standard error, kept above 0 where a few videos happen to rank perfectly.
+    error = math.sqrt((highest * (1 - highest) + 0.25 / videos) / videos)
+    return curve[-1]["validation_auc"] >= highest - error
 
 
 def _save(state: Checkpoint, lesson: Lesson, path: Path, *, finished: bool) -> None:
