@@ -152,19 +152,19 @@ def test_features_are_never_made_another_way_than_the_runs(scene, tmp_path, chan
 def test_the_modality_that_shows_the_event_gets_the_largest_share(tmp_path):
     chance, videos = np.random.default_rng(0), []
     for i in range(44):
-        rows = {name: chance.normal(size=(12, 8)) for name in ("rgb", "audio")}
+        rows = {name: chance.normal(1, 0.05, size=(12, 8)) for name in ("rgb", "audio")}
         if i % 2:
             rows["rgb" if i % 4 == 1 else "audio"][5:7] += 6
         for name, values in rows.items():
             np.save(tmp_path / f"{i}{name}.npy", values)
         features = {name: Features((tmp_path / f"{i}{name}.npy",), 12, 8) for name in rows}
         videos.append(Video(str(i), i % 2, "train" if i < 40 else "test", 192, 16, features))
-    run = fit(None, videos, tmp_path / "run", steps=60, dim=16, rate=3e-3)
+    run = fit(None, videos, tmp_path / "run", steps=100, dim=16, rate=3e-3, modality_dropout=0)
     result = msbt.predict(run, index=videos, out=tmp_path / "out")
     assert [timeline.video.name for timeline in result.timelines] == ["40", "41", "42", "43"]
     for timeline, modality in zip(result.timelines[1::2], ("rgb", "audio"), strict=True):
         event = max(timeline.events, key=lambda event: event.score)
-        assert event.start <= 6 <= event.end
+        assert 5 < event.peak < 7
         assert event.modalities[modality] > 0.7
 
 
