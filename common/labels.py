@@ -78,7 +78,9 @@ def read_list(path: str | Path, encoding: str = "utf-8") -> list[str]:
 
 def _entries(path: str | Path, encoding: str) -> list[str]:
     head, lines = look_ahead(read_lines(path, encoding))
-    rows = table_rows(head, lines, path, {"video": VIDEO_COLUMN}, {})
+    # A list needs no header, so a word that might be a video's name must not pass for one.
+    others = [name for name in VIDEO_COLUMN if name not in ("clip", "name", "file")]
+    rows = table_rows(head, lines, path, {"video": others}, {})
     if rows is None:
         return [_first_cell(line.strip()) for _, line in lines if not line.startswith("#")]
     return [row["video"] for _, row in rows]

@@ -125,6 +125,10 @@ def test_lists_in_any_form_name_the_same_videos(save, text):
     assert read_list(save(text)) == ["007", "NA", "my, clip"]
 
 
+def test_a_video_named_like_a_column_does_not_hide_those_above_it(save):
+    assert read_list(save("a\nclip\nb\n")) == ["a", "clip", "b"]
+
+
 def test_a_table_gives_labels_splits_and_groups(save):
     table = save("Label;VIDEO;Split;group\nTRUE;1e3;Train;g\n0.0;b.mp4;validation;\n;c;test;\n")
     roles = assign_roles(["1e3", "b", "c", "d"], read_roles(labels=table))
