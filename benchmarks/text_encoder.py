@@ -92,6 +92,7 @@ def main() -> None:
         text_encoder=options.encoder,
         text_batch=options.batch,
         text_epochs=1,
+        text_layers=None,  # all of them, as Trainer does
         precision=options.precision,
     )
 
