@@ -63,8 +63,12 @@ class Cache:
             self._databases[0].execute("INSERT OR IGNORE INTO answers VALUES (?, ?)", row)
         return self.get(key)
 
-    def file_digest(self, path: Path) -> str:
-        """Return a file's SHA-256, reading its gigabytes again only if it has been touched."""
+    def model_digest(self, files: list[Path]) -> str:
+        """Return a model's SHA-256, reading its gigabytes again only if they have been touched."""
+        digests = "".join(map(self._file_digest, files))
+        return digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
+
+    def _file_digest(self, path: Path) -> str:
         status = path.stat()
         key = f"file {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         if (digest := self.get(key)) is None:

@@ -4,14 +4,17 @@ import json
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from .._common.errors import InputError
 from ..settings import MachineSettings
+from .backend import Backend, Vocabulary
+from .cache import Cache
+from .files import cache_home, find_model
 
 try:
     import ray
@@ -55,8 +58,7 @@ class Cluster:
         )
         work.context.enable_progress_bars = work.context.print_on_execution_start = False
         answers = work.map(
-            _answer,
-            fn_args=(self._model, digest, self._settings),
+            partial(_answer, model=self._model, digest=digest, settings=self._settings),
             num_cpus=self._settings.threads,
             num_gpus=int(self.on_gpu),
         )
@@ -75,19 +77,18 @@ def _answer(
     row: dict[str, Any], model: str, digest: str, settings: MachineSettings
 ) -> dict[str, str]:
     try:
-        llm = _loaded(model, digest, settings)
-        answer = row["batch"].run(llm.backend, llm.vocabulary)
+        answer = row["batch"].run(*_loaded(model, digest, settings))
     except InputError as error:
         return {"key": row["key"], "answer": "", "fault": str(error)}
     return {"key": row["key"], "answer": json.dumps(answer), "fault": ""}
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: str, digest: str, settings: MachineSettings) -> Any:
+def _loaded(model: str, digest: str, settings: MachineSettings) -> tuple[Backend, Vocabulary]:
     """Ray keeps a worker's process between tasks, and with it this model."""
-    from .model import Model
-
-    llm = Model(model, settings)
-    if llm.digest != digest:
-        raise InputError(f"{model} is another file here. Give every node the same model.")
-    return llm
+    files = find_model(model)
+    with closing(Cache(cache_home() / "answers")) as cache:
+        if cache.model_digest(files) != digest:
+            raise InputError(f"{model} is another file here. Give every node the same model.")
+    backend = Backend(files[0], settings.threads, settings.gpu_layers, settings.widen)
+    return backend, Vocabulary(files[0])

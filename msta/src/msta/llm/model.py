@@ -49,8 +49,7 @@ class Model:
         folder = Path(cache).expanduser() if cache else cache_home() / "answers"
         file = f"answers-{self.shard}-of-{self.shards}" if settings.shard else "answers"
         self._cache = self._closing(Cache(folder, file))
-        digests = "".join(self._cache.file_digest(path) for path in self._files)
-        self.digest = digests if len(self._files) == 1 else _sha256(digests)
+        self.digest: str = self._cache.model_digest(self._files)
 
     def __enter__(self) -> Self:
         return self
@@ -108,8 +107,5 @@ class Model:
     def _key(self, batch: Any) -> str:
         fields = [getattr(batch, field.name) for field in dataclasses.fields(batch)]
         arithmetic = [self.on_gpu, self._settings.widen]
-        return _sha256(json.dumps([ANSWER_VERSION, self.digest, arithmetic, fields]))
-
-
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+        deciding = json.dumps([ANSWER_VERSION, self.digest, arithmetic, fields])
+        return hashlib.sha256(deciding.encode()).hexdigest()

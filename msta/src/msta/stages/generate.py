@@ -155,7 +155,7 @@ class _Writer:
                         raise InputError(
                             f"{self._llm.name} ran out of sentences at {len(kept):,} of "
                             f"{wanted:,}; {self._rejected()}. Use a larger model, a higher "
-                            "--temperature, a lower --threshold or a smaller --count."
+                            "--temperature, a lower --threshold or a smaller --count (0 adds none)."
                         )
                     tried = fruitful = 0
         note(f"generate: kept {wanted:,} sentences; {self._rejected()}.")
