@@ -1,7 +1,8 @@
 """The whole method in one call. The parts are in `msta` and `msbt`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ._common.exports import lazy_exports
 
 if TYPE_CHECKING:
     from .pipeline import run as run
@@ -10,9 +11,4 @@ if TYPE_CHECKING:
 _EXPORTS = {"run": "pipeline", "demo": "sample"}
 
 __all__ = list(_EXPORTS)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_EXPORTS[name]}", __name__), name)
+__getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
