@@ -37,8 +37,12 @@ class Settings:
     text_epochs: int | None = setting(
         None, "Passes over the texts. By default 1, or enough for 30 steps.", low=1
     )
+    text_layers: int = setting(
+        2, "Top layers to fine-tune. As many as it has, or more, is the whole encoder.", low=0
+    )
     text_batch: int = setting(64, "Texts a step.", low=1)
-    text_rate: float = setting(1e-4, "The encoder's learning rate.", low=0)
+    text_rate: float = setting(2e-4, "The encoder's learning rate.", low=0)
+    text_head_rate: float = setting(1e-3, "The learning rate of the encoder's MLP.", low=0)
 
     # The network
     fusion: Literal["msbt", "concat", "add", "product"] = setting(
@@ -82,12 +86,12 @@ class Settings:
     teaching: float = setting(1.0, "Weight of caption scores as targets for rows.", low=0)
 
     # Scoring
-    alpha: float = setting(0.5, "The fused score's share of the blend with text.", low=0, high=1)
+    alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
     contrast: bool = setting(True, "Score a row by how far it stands out from those around it.")
     smoothing: float = setting(1.5, "Deviation of a Gaussian over time, in rows.", low=0, high=1e3)
     windows: bool = setting(True, "Score a long video in overlapping windows of --rows.")
     false_alarm_rate: float = setting(
-        0.01, "Share of normal validation frames above the threshold.", low=0, high=0.99
+        0.01, "The most of normal validation frames above the threshold.", low=0, high=0.99
     )
 
     def __post_init__(self) -> None:
@@ -112,6 +116,7 @@ _AS_PUBLISHED = {
     "modality_dropout": 0.0,
     "text_dropout": 0.0,
     "teaching": 0.0,
+    "alpha": 0.5,
     "contrast": False,
     "smoothing": 0.0,
     "windows": False,
@@ -119,8 +124,10 @@ _AS_PUBLISHED = {
 _MSBT_PAPER = _AS_PUBLISHED | {
     "text_encoder": "google-bert/bert-base-uncased",
     "text_epochs": 5,
+    "text_layers": 99,
     "text_batch": 256,
     "text_rate": 5e-5,
+    "text_head_rate": 5e-5,
     "dim": 128,
     "tokens": 16,
     "span": 0,

@@ -44,7 +44,7 @@ def test_an_event_does_not_raise_an_alarm_over_its_whole_video(run, world):
     inputs = inputs_of(run, world, world.video("once", "test", 96, (40, 48)))
     events = find_events(score_inputs(run, inputs).blend, run.threshold)
     main = max(events, key=lambda event: event.score)
-    assert 34 <= main.start <= 40 and 48 <= main.end <= 54
+    assert 38 <= main.start <= 41 and 47 <= main.end <= 50
 
 
 def test_an_event_longer_than_a_window_is_found_throughout(run, world):

@@ -80,6 +80,13 @@ class TextEncoder(nn.Module):
         """What stands in for a masked word: nothing, if the tokenizer has no such token."""
         return self.tokenizer.mask_token or ""
 
+    def train_only(self, layers: int) -> None:
+        """Freeze all of the backbone but its top `layers`, unless it has no more than that."""
+        stacks = [part for part in self.backbone.modules() if isinstance(part, nn.ModuleList)]
+        stack = max(stacks, key=len, default=nn.ModuleList())
+        self.backbone.requires_grad_(layers >= len(stack))
+        stack[max(len(stack) - layers, 0) :].requires_grad_(True)
+
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, without padding, cut at the most that the encoder takes."""
         if not texts:

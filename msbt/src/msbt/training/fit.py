@@ -3,28 +3,25 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from .._common.errors import InputError
 from .._common.progress import note
 from .._common.records import Record, check_records, read_records
-from ..data import Video, read_index, row_edges
-from ..evaluation.events import threshold_for
+from ..data import Video, read_index
 from ..models.detector import Detector
 from ..models.text import TextEncoder
 from ..runs import Run, is_run, save_run
-from ..scoring import read_inputs, score_inputs
 from ..settings import SCORING_ONLY, TEXT, Settings, fit_settings
 from .checkpoints import fingerprint, stamps, unfinished
 from .corpus import Corpus, gather
 from .detector import train_detector
 from .samples import Samples, measure_features, store
-from .text import encoder_identity, fine_tune
+from .text import embedder, encoder_identity, fine_tune
+from .thresholds import with_thresholds
 from .workers import Workers
 
 
@@ -63,8 +60,8 @@ def fit(
         raise InputError(f"{workers.count} processes need as many training videos of each class.")
 
     with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):
-        run, curves = _train(corpus, chosen, workers, folder, Path(cache or folder))
-        run = _with_thresholds(run, corpus, workers)
+        run, curves = _train(corpus, chosen, workers, folder, Path(cache) if cache else None)
+        run = with_thresholds(run, corpus, workers)
         if workers.leads:
             _check_target(target, overwrite)
             save_run(run, target, curves)
@@ -97,41 +94,41 @@ def _repeatable(device: torch.device) -> Iterator[None]:
 
 
 def _train(
-    corpus: Corpus, settings: Settings, workers: Workers, folder: Path, cache: Path
+    corpus: Corpus, settings: Settings, workers: Workers, folder: Path, cache: Path | None
 ) -> tuple[Run, list[dict[str, Any]]]:
     if workers.leads:
         note(
             f"Training on {len(corpus.train):,} videos and validating on {len(corpus.val):,}, "
             f"with {', '.join(corpus.modalities)}, on {workers.device}."
         )
-    encoder, curves, widths = None, [], dict(corpus.widths)
+    encoder, embed, curves, widths = None, None, [], dict(corpus.widths)
     texts, scores = [r["text"] for r in corpus.texts], [r["score"] or 0.0 for r in corpus.texts]
+    taught_by = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     if corpus.captions:
         torch.manual_seed(settings.seed)
         encoder = TextEncoder.pretrained(settings.text_encoder, settings.text_pooling)
         encoder.to(workers.device)
         widths[TEXT] = encoder.width
         if texts:
-            curves += fine_tune(encoder, texts, scores, settings, workers, cache).curve
+            curves += fine_tune(encoder, texts, scores, settings, workers, cache or folder).curve
+        embed = embedder(encoder, settings, cache, taught_by)
 
     torch.manual_seed(settings.seed)
     widths = {name: widths[name] for name in corpus.modalities}
     detector = Detector(widths, settings, taught=bool(texts and settings.teaching))
     if settings.standardize:
-        measure_features(detector, corpus, encoder)
+        measure_features(detector, corpus, embed)
     decisive = {name: value for name, value in vars(settings).items() if name not in SCORING_ONLY}
-    key = fingerprint(
-        decisive, encoder_identity(settings), texts, scores, workers.count, _identity(corpus)
-    )
+    key = fingerprint(decisive, taught_by, _identity(corpus))
     samples = Samples(widths, folder)
     with samples.file:
         training, validation = (
-            store(samples, own, corpus, detector, encoder, speak=workers.leads)
+            store(samples, own, corpus, detector, embed, speak=workers.leads)
             for videos in (corpus.train, corpus.val)
             for own in [workers.share(sorted(videos, key=lambda video: video.label or 0))]
         )
         detector.to(workers.device)
-        checkpoint = cache / f"detector-{key}.safetensors"
+        checkpoint = (cache or folder) / f"detector-{key}.safetensors"
         trained = train_detector(detector, samples, training, validation, workers, checkpoint)
 
     facts = {
@@ -156,28 +153,3 @@ def _identity(corpus: Corpus) -> list[Any]:
         for videos in (corpus.train, corpus.val)
         for video in videos
     ] + [len(corpus.val)]
-
-
-def _with_thresholds(run: Run, corpus: Corpus, workers: Workers) -> Run:
-    """Set the thresholds on normal validation videos, scored at full length as new ones will be."""
-    normal = [video for video in corpus.val if video.label == 0]
-    if not normal:
-        if workers.leads:
-            note("No normal video is held out, so the threshold is set on training videos.")
-        normal = [video for video in corpus.train if video.label == 0]
-    found = []
-    for video in workers.share(normal):
-        inputs = read_inputs(run, video, corpus.captions.get(video.name))
-        blend = bare = score_inputs(run, inputs).blend
-        if run.encoder is not None:
-            bare = score_inputs(run, inputs, drop=[TEXT]).blend
-        found.append((blend, bare, np.diff(row_edges(video))))
-    blend, bare, frames = map(np.concatenate, zip(*workers.gather(found), strict=True))
-    if not np.isfinite(blend).all():
-        raise InputError("The trained detector's scores are not finite. Lower its learning rate.")
-    rate = run.settings.false_alarm_rate
-    return replace(
-        run,
-        threshold=threshold_for(blend, rate, frames),
-        threshold_without_captions=threshold_for(bare, rate, frames),
-    )

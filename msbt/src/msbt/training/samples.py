@@ -16,10 +16,10 @@ from torch import Tensor
 from .._common.progress import progress
 from ..data import Video, crop_count, load_features
 from ..models.detector import Detector
-from ..models.text import TextEncoder
 from ..scoring import caption_cover
 from ..settings import TEXT
 from .corpus import Corpus
+from .text import Embed
 
 VIDEOS_FOR_STATISTICS = 512
 CAPTIONS_AT_ONCE = 2048
@@ -79,7 +79,7 @@ class Samples:
         )
 
 
-def measure_features(detector: Detector, corpus: Corpus, encoder: TextEncoder | None) -> None:
+def measure_features(detector: Detector, corpus: Corpus, embed: Embed | None) -> None:
     """Set the detector's means and deviations from an even spread of the training videos."""
     videos = corpus.train[:: -(-len(corpus.train) // VIDEOS_FOR_STATISTICS)]
     for name in detector.widths:
@@ -88,10 +88,10 @@ def measure_features(detector: Detector, corpus: Corpus, encoder: TextEncoder | 
         if name in corpus.widths:
             blocks = (_shortened(video, name, 0, detector.settings.rows) for video in videos)
         else:
-            assert encoder is not None
+            assert embed is not None
             texts = [r["text"] for video in corpus.train for r in corpus.captions[video.name]]
             spread = texts[:: len(texts) // CAPTIONS_AT_ONCE + 1] or [""]
-            blocks = iter([encoder.embed(spread, mixed=detector.settings.precision == "mixed")[0]])
+            blocks = iter([embed(spread)[0]])
         count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
         for block in blocks:
             x = scaler(block).double()
@@ -107,15 +107,14 @@ def store(
     videos: Sequence[Video],
     corpus: Corpus,
     detector: Detector,
-    encoder: TextEncoder | None,
+    embed: Embed | None,
     *,
     speak: bool,
 ) -> range:
     """Add every crop of the videos to `samples`, and return where they are."""
     first, most = len(samples.listed), detector.settings.rows
-    mixed = detector.settings.precision == "mixed"
     with progress("Reading videos", len(videos)) if speak else nullcontext(int) as advance:
-        for video, vectors, p in _embedded(videos, corpus, encoder, mixed):
+        for video, vectors, p in _embedded(videos, corpus, embed):
             cover = _averaging(video.rows, most) @ caption_cover(
                 video, corpus.captions.get(video.name, [])
             )
@@ -132,19 +131,19 @@ def store(
 
 
 def _embedded(
-    videos: Sequence[Video], corpus: Corpus, encoder: TextEncoder | None, mixed: bool
+    videos: Sequence[Video], corpus: Corpus, embed: Embed | None
 ) -> Iterator[tuple[Video, Tensor, Tensor]]:
     """Each video with its captions' vectors and scores. Many videos' captions pass together."""
     waiting: list[Video] = []
     texts: list[str] = []
     for video in videos:
-        if encoder is None:
+        if embed is None:
             yield video, torch.empty(0, 0), torch.empty(0)
             continue
         waiting.append(video)
         texts += [caption["text"] for caption in corpus.captions[video.name]]
         if len(texts) >= CAPTIONS_AT_ONCE or video is videos[-1]:
-            vectors, p = encoder.embed(texts, mixed=mixed)
+            vectors, p = embed(texts)
             counts = [len(corpus.captions[each.name]) for each in waiting]
             yield from zip(waiting, vectors.split(counts), p.split(counts), strict=True)
             waiting, texts = [], []

@@ -1,13 +1,15 @@
 """Fine-tune the text encoder on the dataset's soft scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file, save
 from torch import Tensor
 
+from .._common.writes import atomic_file
 from ..models.precision import mixed_precision
 from ..models.text import TextEncoder
 from ..settings import Settings
@@ -16,6 +18,8 @@ from .loop import Lesson, train
 from .workers import Workers
 
 FEWEST_STEPS = 30
+
+Embed = Callable[[Sequence[str]], tuple[Tensor, Tensor]]  # to vectors and probabilities
 
 
 def fine_tune(
@@ -26,7 +30,7 @@ def fine_tune(
     workers: Workers,
     cache: Path,
 ) -> Checkpoint:
-    """Train all of the encoder by cross-entropy. Equal work found in `cache` is not repeated."""
+    """Train the encoder by cross-entropy. Equal work found in `cache` is not repeated."""
     steps = math.ceil(len(texts) / settings.text_batch)
     own = workers.share(range(len(texts))) or range(len(texts))
     tokens = encoder.tokenize([texts[i] for i in own])
@@ -39,10 +43,15 @@ def fine_tune(
             _, logits = encoder(list(places))
         return F.binary_cross_entropy_with_logits(logits[wanted], targets[batch])
 
+    encoder.train_only(settings.text_layers)
+    groups = [
+        {"params": encoder.backbone.parameters(), "lr": settings.text_rate},
+        {"params": encoder.head.parameters(), "lr": settings.text_head_rate},
+    ]
     lesson = Lesson(
         "text encoder",
         encoder,
-        torch.optim.AdamW(encoder.parameters(), settings.text_rate, fused=True),
+        torch.optim.AdamW(groups, fused=True),
         loss,
         pools=[range(len(own))],
         batch=settings.text_batch,
@@ -55,9 +64,30 @@ def fine_tune(
     return train(lesson, workers, cache / f"text-{key}.safetensors")
 
 
+def embedder(encoder: TextEncoder, settings: Settings, cache: Path | None, key: str) -> Embed:
+    """Return `encoder.embed`, remembering in `cache` what the encoder named by `key` answered."""
+
+    def embed(texts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        path = cache and cache / f"vectors-{fingerprint(key, texts)}.safetensors"
+        if path and path.exists():
+            found = load_file(path)
+            return found["vectors"], found["p"]
+        vectors, p = encoder.embed(texts, mixed=settings.precision == "mixed")
+        if path:
+            with atomic_file(path) as file:
+                file.write(save({"vectors": vectors, "p": p}))
+        return vectors, p
+
+    return embed
+
+
 def encoder_identity(settings: Settings) -> list[object]:
     """All that decides the trained encoder, apart from its texts."""
+    weights = stamps(*sorted(Path(settings.text_encoder).glob("*.safetensors")))
+    if settings.stages == "none":
+        frozen = settings.text_encoder, settings.text_pooling, settings.seed, settings.precision
+        return [frozen, weights]
     shared = ("seed", "schedule", "precision")
     chosen = {k: v for k, v in vars(settings).items() if k.startswith("text_") or k in shared}
     del chosen["text_dropout"], chosen["text_temporal"]  # these two are the detector's
-    return [chosen, stamps(*sorted(Path(settings.text_encoder).glob("*.safetensors")))]
+    return [chosen, weights]
