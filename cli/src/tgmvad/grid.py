@@ -51,10 +51,11 @@ def run_grid(
     """
     listed = variants(rows, vary)
     split = [_split(variant.changes) for variant in listed]
-    detector_settings = {f.name: settings.get(f.name) for f in fields(Settings)}
+    base: dict[str, Any] = {f.name: settings.get(f.name) for f in fields(Settings)}
+    base["preset"] = preset
     for _, own in split:  # before the LLM spends hours
         rest = {k: v for k, v in own.items() if k not in ("model", "captions")}
-        fit_settings(**{"preset": preset} | detector_settings | rest)
+        fit_settings(**base | rest)
     msbt.read_index(videos)
     imported = msta.read_records(captions)
 

@@ -68,7 +68,7 @@ def grid(
     index = fingerprint(digest(videos), stamps(*features))
     base = {"dataset": dataset, **{k: v for k, v in settings.items() if v is not None}}
     planned = [
-        [_cell(name, base | changes, n, Path(out), index, common, scope) for n in range(seeds)]
+        [_cell(name, {**base, **changes}, n, Path(out), index, common, scope) for n in range(seeds)]
         for name, changes in variants(rows, vary)
     ]
 
@@ -76,7 +76,7 @@ def grid(
     waiting: dict[Path, list[_Cell]] = {}
     for cell in (cell for cells in planned for cell in cells if not cell.result.exists()):
         waiting.setdefault(cell.run, []).append(cell)
-    errors = {}
+    errors: dict[Path, str] = {}
     with _pool(min(jobs, len(waiting))) as spread:
         for done, found in enumerate(spread(_complete, waiting.values()), 1):
             errors |= found
