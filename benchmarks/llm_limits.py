@@ -82,7 +82,7 @@ def memory(folder: Path) -> None:
     few += [r for r in captions if r["video_label"]][:50]
     calm = [r for r in captions if r["video_label"] == 0]
     path = folder / "input.jsonl"
-    for count in (10_000, 100_000, 1_000_000):
+    for count in (250_000, 1_000_000):
         many = (
             record | {"id": str(i), "video": f"calm{i // 20}", "text": f"{record['text']} {i}"}
             for i in range(count)
