@@ -52,7 +52,8 @@ def _opened(path: str | Path | None, encoding: str) -> Iterator[TextIO]:
     try:
         yield piped
     finally:
-        piped.detach()
+        if not piped.closed:
+            piped.detach()
 
 
 def read_lines(

@@ -65,6 +65,7 @@ def fit(
         if workers.leads:
             _check_target(target, overwrite)
             save_run(run, target, curves)
+    workers.wait()
     return run
 
 

@@ -1,5 +1,6 @@
 """This process among those that `torchrun` started, or alone."""
 
+import atexit
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
@@ -20,7 +21,11 @@ class Workers:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             from accelerate import PartialState
 
+            joined = torch.distributed.is_initialized()
             state = PartialState(cpu=self.device.type == "cpu")
+            if not joined:
+                # A communication thread that outlives the interpreter aborts the process.
+                atexit.register(state.destroy_process_group)
             self.device = torch.device("cpu") if self.device.type == "cpu" else state.device
             self.rank, self.count = state.process_index, state.num_processes
 
@@ -28,6 +33,11 @@ class Workers:
     def leads(self) -> bool:
         """Whether this is the one process that reports, and reads and writes checkpoints."""
         return self.rank == 0
+
+    def wait(self) -> None:
+        """Return once every process has come this far."""
+        if self.count > 1:
+            torch.distributed.barrier()
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
         """This process's part of the items."""
