@@ -96,7 +96,8 @@ def test_the_event_is_found_in_every_output(predicted):
         assert cue.text.endswith(row["caption"])
     race = next(line for line in lines(predicted / "scores.jsonl") if line["video"] == "race")
     assert len(race["scores"]) == 8
-    assert race["scores"] == pytest.approx(np.add(race["text"], race["fused"]) / 2, abs=1e-6)
+    blend = 0.75 * np.array(race["fused"]) + 0.25 * np.array(race["text"])
+    assert race["scores"] == pytest.approx(blend, abs=1e-6)
     assert '"truth": [[2.0, 3.0]]' in (predicted / "report.html").read_text()
 
 
@@ -164,7 +165,7 @@ def test_the_modality_that_shows_the_event_gets_the_largest_share(tmp_path):
     assert [timeline.video.name for timeline in result.timelines] == ["40", "41", "42", "43"]
     for timeline, modality in zip(result.timelines[1::2], ("rgb", "audio"), strict=True):
         event = max(timeline.events, key=lambda event: event.score)
-        assert 5 < event.peak < 7
+        assert 4 <= event.start <= 5 < event.peak < 7 <= event.end <= 8
         assert event.modalities[modality] > 0.7
 
 
