@@ -1,5 +1,7 @@
 """`msbt fit`."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,3 +52,8 @@ def fit(
         **settings,
     )
     note(f"The run is in {out}, with the weights of epoch {run.training['best_epoch']}.")
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        # Torch's communication threads can abort the interpreter while it shuts down, and torchrun
+        # then reports a failure. The run is whole and every process has finished, so skip that.
+        sys.stdout.flush()
+        os._exit(0)
