@@ -60,7 +60,6 @@ class Vocabulary:
     def __init__(self, path: Path) -> None:
         self._model = _load(path, vocabulary_only=True)
         self._vocabulary: Any = lib.llama_model_get_vocab(self._model)
-        self.size: int = lib.llama_vocab_n_tokens(self._vocabulary)
         self.start_token: int = lib.llama_vocab_bos(self._vocabulary)
         self.end_token: int = lib.llama_vocab_eos(self._vocabulary)
         self.wants_start_token: bool = lib.llama_vocab_get_add_bos(self._vocabulary)

@@ -45,7 +45,6 @@ class Model:
         self.workers: int = self._cluster.workers if settings.ray else 1
         # Tokens in one pass. A CPU pays for every pair in a pass, even those that are masked.
         self.step = 2048 if self.on_gpu else 256
-        self.batches_run = 0
         folder = Path(cache).expanduser() if cache else cache_home() / "answers"
         file = f"answers-{self.shard}-of-{self.shards}" if settings.shard else "answers"
         self._cache = self._closing(Cache(folder, file))
@@ -101,7 +100,6 @@ class Model:
             yield answer
 
     def _store(self, key: str, answer: list[Any]) -> Any:
-        self.batches_run += 1
         return self._cache.put(key, answer)
 
     def _key(self, batch: Any) -> str:

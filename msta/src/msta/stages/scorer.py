@@ -55,7 +55,6 @@ class Scorer:
         self._pools: list[list[Example]] = []
         self._known: list[Example] = []
         self._told = False
-        self.asked = 0  # texts, counted once for each context
         shuffle = random.Random(f"{options.seed} held out").shuffle
         for abnormal in (True, False):
             pool = [example for example in examples if example.abnormal == abnormal]
@@ -95,7 +94,6 @@ class Scorer:
             ]
             total[unsettled] += sigmoid(context.calibration(context.question.odds(left, advance)))
             counts[unsettled] += 1
-            self.asked += int(unsettled.sum())
 
         with _progress(title, len(texts) * sure) as advance:
             for sampling in range(sure):
