@@ -11,7 +11,7 @@ from .names import VIDEO_EXTENSIONS, match_keys, name_keys, video_key
 from .records import Split
 from .tables import VIDEO_COLUMN, look_ahead, read_table, table_rows
 from .text_files import read_lines, shown
-from .times import as_count
+from .times import as_count, plain
 
 _UCF_CLASSES = (
     "Abuse|Arrest|Arson|Assault|Burglary|Explosion|Fighting|RoadAccidents|Robbery|Shooting|"
@@ -103,7 +103,7 @@ def read_labels(path: str | Path, encoding: str = "utf-8") -> dict[str, tuple[Ro
         key = video_key(row["video"])
         if not key:
             raise InputError(f"{where}: the row names no video. Fill it in or remove the row.")
-        split = _SPLITS.get(row.get("split", "train").casefold())
+        split = _SPLITS.get(plain(row.get("split", "train")))
         if split is None:
             advice = suggest(row["split"], ("train", "val", "test"))
             raise InputError(f"{where}: the split is {shown(row['split'])}. {advice}")
@@ -119,7 +119,7 @@ def read_labels(path: str | Path, encoding: str = "utf-8") -> dict[str, tuple[Ro
 def _label(cell: str, key: str, where: str) -> int | None:
     if not cell:
         return None
-    label = _LABELS.get(cell.casefold(), as_count(cell))
+    label = _LABELS.get(plain(cell), as_count(cell))
     if label is None and re.fullmatch(f"A|{_XD_CLASSES}|{_UCF_CLASSES}", cell, re.IGNORECASE):
         # VadCLIP's lists give the class. It counts only where the file name says the same.
         stated = int(cell.upper() != "A")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 from .errors import InputError
 from .text_files import shown
@@ -10,9 +11,14 @@ MAX_SECONDS = 10_000_000  # 115 days: anything later is a date or a count of mil
 
 _CLOCK = re.compile(r"(?:(\d{1,6}):)?(\d{1,6}):([0-5]?\d(?:\.\d+)?)")
 _NUMBER = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:s|secs?|seconds?)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.' \u00a0\u202f])\d{3})(?:\1\d{3})*")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.' ])\d{3})(?:\1\d{3})*")
 _GROUPED_DECIMAL = re.compile(_GROUPED.pattern + r"(?!\1)[.,]\d+")
 _WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0{1,2})?")
+
+
+def plain(cell: str) -> str:
+    """Return a keyword or a number in lower case, and in ASCII if it was typed full-width."""
+    return unicodedata.normalize("NFKC", cell).strip().casefold()
 
 
 def parse_seconds(value: object, where: str) -> float:
@@ -21,7 +27,7 @@ def parse_seconds(value: object, where: str) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
     elif isinstance(value, str):
-        text = value.strip().lower()
+        text = plain(value)
         if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise InputError(
                 f"{where}: the time {text!r} may mean {text.replace(',', '.')} or "
@@ -44,7 +50,7 @@ def parse_seconds(value: object, where: str) -> float:
 
 def as_count(text: str) -> int | None:
     """Read `7183`, `7,183` or `7183.0` as a whole number; None if it is not one."""
-    text = text.strip().replace("\u2212", "-")
+    text = plain(text).replace("\u2212", "-")
     if len(text) < 24 and (grouped := _GROUPED.fullmatch(text)):
         return int(text.replace(grouped[1], ""))
     if re.fullmatch(r"\d(\.\d{1,15})?[eE]\+?0?\d", text) and float(text).is_integer():

@@ -76,6 +76,8 @@ def test_keys_match_by_name_and_by_folder_only_among_namesakes():
         *((text, 30.3) for text in ("0:30.3", "00:30.3", "30.3", "30,3", "00:00:30,300", "30.3 s")),
         ("01:00:23.6", 3623.6),
         ("75:00", 4500),
+        ("\uff11\uff1a\uff10\uff12\uff0e\uff15", 62.5),  # full-width
+        ("1\u202f200,5", 1200.5),
         *((text, 1200.5) for text in ("1,200.5", "1.200,5", "1 200,5")),
     ],
 )

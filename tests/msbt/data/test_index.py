@@ -280,3 +280,15 @@ def test_the_published_xd_violence_and_c3d_files_are_understood():
     assert all(video.label == bool(video.spans) and video.spans is not None for video in videos)
     (video,) = build_index({"rgb": DATA / "c3d"})
     assert (video.stride, load_features(video, "rgb").shape) == (None, (32, 4096))
+
+
+def test_a_normal_test_video_of_segments_is_not_given_a_guessed_length():
+    for name in ("fight", "calm"):
+        save(f"rgb/{name}.npy", 32)
+    given = {"annotations": save("spans.txt", "fight 100 200\n")}
+    with pytest.raises(InputError, match="length of calm is not known"):
+        build_index({"rgb": "rgb"}, frame_counts=save("n.txt", "fight 900\nclam 700\n"), **given)
+    videos = build_index(
+        {"rgb": "rgb"}, frame_counts=save("n.txt", "fight 900\ncalm 700\n"), **given
+    )
+    assert [video.frames for video in videos] == [700, 900]

@@ -76,6 +76,16 @@ def build_index(
     for path in joined:
         order = match_keys(tested, files)
         truth |= split_mask(path, {order[k]: _length(described[order[k]], None) for k in tested})
+    # A test video that the annotations leave out is normal, and its frames are measured too.
+    measured = {*truth, *(key for key in files if truth and roles[key].split == "test")}
+    for key, own in described.items():
+        strided = any(each.stride for each in own.values())
+        if key not in frames and not strided and (key in measured or not own):
+            raise InputError(
+                f"The length of {roles[key].name} is not known, so its frames cannot be labelled. "
+                "Add it to --frame-counts or, if a row is 16 frames and not one of equal "
+                "segments, give --stride 16."
+            )
     videos = [
         _video(roles[key], own, frames.get(key), sidecars.get(key), truth.get(key), fps)
         for key, own in described.items()
@@ -226,12 +236,6 @@ def _video(
     fps: float,
 ) -> Video:
     fps = sidecar.fps if sidecar else fps
-    strided = any(own.stride for own in features.values())
-    if frames is None and not strided and (truth or not features):
-        raise InputError(
-            f"The length of {role.name} is not known, so its spans cannot be placed. Give "
-            "--frame-counts or, if a row is 16 frames and not one of equal segments, --stride 16."
-        )
     length = _length(features, frames)
     label, spans = role.label, truth.in_frames(fps, length) if truth else None
     if truth:
