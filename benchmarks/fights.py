@@ -1,14 +1,16 @@
 """Cross-validate on labelled clips, and look for held-out fights spliced among held-out calm.
 
-python benchmarks/fights.py VIDEOS LABELS --work FOLDER [--modalities flow] [--splice]
+python benchmarks/fights.py VIDEOS LABELS --work FOLDER [--model smollm2-360m] [--splice]
 
-LABELS has the columns video, label and group. Every group stays on one side of each fold.
+LABELS has the columns video, label and group. Every group stays on one side of each fold. Each
+fold is one `tgmvad run` at its defaults; without --model, one that uses no captions.
 """
 
 import argparse
+import csv
+import json
 import random
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
 import msbt
+import tgmvad
 from msbt.data import Video, rows_to_frames
 from msbt.prediction.timeline import Timeline
 from msbt.video.decode import Footage
@@ -42,10 +45,10 @@ def splice(clips: list[Video], path: Path) -> np.ndarray:
     return np.array(labels, dtype=bool)
 
 
-def spliced_videos(held: list[Video], folder: Path) -> dict[str, np.ndarray]:
+def spliced_videos(held: list[Video], folder: Path, seed: int) -> dict[str, np.ndarray]:
     """Each video is all the calm clips in a new order, with a few fights spaced among them."""
     folder.mkdir(parents=True, exist_ok=True)
-    chance, labels = random.Random(0), {}
+    chance, labels = random.Random(seed), {}
     calm, fights = ([video for video in held if video.label == label] for label in (0, 1))
     chance.shuffle(fights)
     for number in range(SPLICES):
@@ -80,31 +83,56 @@ def report_splices(found: list[tuple[Timeline, np.ndarray]]) -> None:
     )
 
 
+def run_fold(videos: list[Video], test: np.ndarray, folder: Path, config: dict) -> dict[str, float]:
+    """Train without the `test` videos, and return each one's highest score."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "labels.csv").open("w", newline="") as file:
+        rows = [
+            (v.name, v.label, "test" if i in test else "train", v.group)
+            for i, v in enumerate(videos)
+        ]
+        csv.writer(file).writerows([("video", "label", "split", "group"), *rows])
+    settings = {"out": ".", "data.labels": "labels.csv", "predict.footage": "none"} | config
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    (folder / "fold.toml").write_text("".join(lines))
+    with tgmvad.run(folder / "fold.toml").report.with_name("scores.jsonl").open() as file:
+        return {line["video"]: max(line["scores"]) for line in map(json.loads, file)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", type=Path)
     parser.add_argument("labels", type=Path)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--modalities", default="rgb,flow,audio")
+    parser.add_argument("--model", help="msta's model.")
+    parser.add_argument("--modalities", help="As fit takes them. By default it chooses.")
+    parser.add_argument("--seed", type=int, default=0, help="Deals the folds and the splices.")
     parser.add_argument("--splice", action="store_true")
     given = parser.parse_args()
 
-    done = msbt.extract(given.videos, given.work / "features", modalities=given.modalities)
-    videos = msbt.build_index(done.features, labels=given.labels)
+    work = given.work.absolute()
+    features = msbt.extract(given.videos, work / "features").features
+    config = {f"data.features.{name}": str(folder) for name, folder in features.items()}
+    if given.model:
+        msbt.caption(given.videos, work / "captions.jsonl")
+        config |= {"data.captions": str(work / "captions.jsonl"), "msta.model": given.model}
+    if given.modalities:
+        config["fit.modalities"] = given.modalities
+    videos = msbt.build_index(features, labels=given.labels)
     labels, groups = np.array([v.label for v in videos]), np.array([v.group for v in videos])
-    folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0).split(videos, labels, groups)
+    folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=given.seed)
     scores, each, found = np.zeros(len(videos)), [], []
-    for fold, (_, test) in enumerate(folds):
-        folder = given.work / given.modalities / str(fold)
-        index = [replace(v, split="test" if i in test else "train") for i, v in enumerate(videos)]
-        run = msbt.fit(None, index, folder / "run", overwrite=True)
-        clips = msbt.predict(run, index=index, out=folder / "clips", footage="none")
-        scores[test] = [timeline.blend.max() for timeline in clips.timelines]
+    for fold, (_, test) in enumerate(folds.split(videos, labels, groups)):
+        place = work / f"seed-{given.seed}" / f"fold-{fold}"
+        folder = place / f"{Path(given.model or 'no-text').name}-{given.modalities or 'chosen'}"
+        highest = run_fold(videos, test, folder, config)
+        scores[test] = [highest[videos[i].name] for i in test]
         each.append(roc_auc_score(labels[test], scores[test]))
         if given.splice:
-            sources = given.work / "spliced" / str(fold)
-            truth = spliced_videos([videos[i] for i in test], sources)
-            long = msbt.predict(run, sources, out=folder / "spliced", footage="none")
+            truth = spliced_videos([videos[i] for i in test], place / "spliced", given.seed)
+            long = msbt.predict(
+                folder / "run", place / "spliced", out=folder / "spliced", footage="none"
+            )
             found += [(timeline, truth[timeline.video.name]) for timeline in long.timelines]
 
     chance, members = (
@@ -115,7 +143,7 @@ def main() -> None:
     samples = [np.concatenate([members[i] for i in draw]) for draw in draws]
     low, high = np.percentile([roc_auc_score(labels[s], scores[s]) for s in samples], [2.5, 97.5])
     print(
-        f"{given.modalities}: clip AUC {roc_auc_score(labels, scores):.3f} over {len(videos)} "
+        f"Clip AUC {roc_auc_score(labels, scores):.3f} over {len(videos)} "
         f"clips (95% over groups: {low:.2f} to {high:.2f}); by fold {np.round(each, 2).tolist()}, "
         f"mean {np.mean(each):.3f}"
     )

@@ -161,10 +161,10 @@ def _stored(run: Run) -> list[str]:
 def _context(run: Run, start: int, end: int, rows: int) -> slice:
     """The rows that bear on the scores from `start` to `end`, from where a window begins."""
     settings = run.settings
-    if not settings.windows:
+    if not settings.window:
         return slice(0, rows)
-    reach = settings.rows + int(SMOOTHING_REACH * settings.smoothing) + 1
-    hop = max(settings.rows // 2, 1)
+    reach = settings.window + int(SMOOTHING_REACH * settings.smoothing) + 1
+    hop = max(settings.window // 2, 1)
     return slice(max(start - reach, 0) // hop * hop, min(end + reach, rows))
 
 
@@ -185,8 +185,8 @@ def _fuse(
         for name in stored:
             x = torch.from_numpy(load_features(video, name, crop, rows)).to(run.device)
             features[name] = x.expand(1 if text_rows is None else len(text_rows), -1, -1)
-        if run.settings.windows:
-            return in_windows(score, features, run.settings.rows)
+        if run.settings.window:
+            return in_windows(score, features, run.settings.window)
         return score(features)
 
     crops = [score_crop(crop) for crop in range(crop_count(video, stored))]

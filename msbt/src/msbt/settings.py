@@ -18,6 +18,9 @@ class Settings:
     modalities: str | None = setting(
         None, "Such as text,rgb. By default all in the index, and text if a dataset is given."
     )
+    screen: bool = setting(
+        True, "With few groups and no --modalities, leave out those that fail on a new group."
+    )
     seed: int = setting(0, "Decides the validation videos and all of training.", low=0, high=2**32)
     validation: float = setting(
         0.1, "Share of training videos held out, if the index has no val videos.", low=0, high=0.5
@@ -89,7 +92,12 @@ class Settings:
     alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
     contrast: bool = setting(True, "Score a row by how far it stands out from those around it.")
     smoothing: float = setting(1.5, "Deviation of a Gaussian over time, in rows.", low=0, high=1e3)
-    windows: bool = setting(True, "Score a long video in overlapping windows of --rows.")
+    window: int | None = setting(
+        None,
+        "Score a long video in overlapping windows of so many rows; 0 scores it whole. By default "
+        "the length of a long training video.",
+        low=0,
+    )
     false_alarm_rate: float = setting(
         0.01, "The most of normal validation frames above the threshold.", low=0, high=0.99
     )
@@ -105,10 +113,16 @@ class Settings:
             raise InputError(f"Setting dim, {self.dim}, must be a multiple of heads, {self.heads}.")
 
 
-SCORING_ONLY = ("alpha", "smoothing", "windows", "false_alarm_rate")  # they change no weight
+SCORING_ONLY = ("alpha", "smoothing", "window", "false_alarm_rate")  # they change no weight
+
+# Clips this short are mostly their event: there is no calm row to contrast it with, and smoothing
+# would spread it thin in a longer video.
+CLIP_ROWS = 8
+FOR_CLIPS = {"top_k": 2, "steps": 120, "contrast": False, "smoothing": 0.0}
 
 _AS_PUBLISHED = {
     "text_pooling": "first",
+    "screen": False,
     "direct": False,
     "standardize": False,
     "schedule": "constant",
@@ -119,7 +133,7 @@ _AS_PUBLISHED = {
     "alpha": 0.5,
     "contrast": False,
     "smoothing": 0.0,
-    "windows": False,
+    "window": 0,
 }
 _MSBT_PAPER = _AS_PUBLISHED | {
     "text_encoder": "google-bert/bert-base-uncased",

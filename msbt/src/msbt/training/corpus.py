@@ -12,6 +12,7 @@ from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
 from ..settings import TEXT, Settings
+from .screening import weak_modalities
 
 KINDS = {
     "none": (),
@@ -41,7 +42,6 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
     modalities = _modalities(known, settings.modalities, has_dataset=records is not None)
     stored = [name for name in modalities if name != TEXT or records is None]
     widths = feature_widths(known, stored)
-    extractors: dict[str, Any] = {name: known[0].features[name].extractor for name in stored}
     captions, texts = {}, []
     if records is not None:
         own = records_by_video(videos, records)  # refuses a dataset that trains on test videos
@@ -51,9 +51,14 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
         if TEXT in modalities or (texts and settings.teaching):
             captions = captions_by_video(known, records)
             _check_texts(texts, settings)
-        else:
-            note("The dataset is not used: text is not a modality, and teaches nothing.")
-            texts = []
+    if settings.screen and settings.modalities is None:
+        weak = weak_modalities(known, modalities, captions)
+        modalities = [name for name in modalities if name not in weak]
+        widths = {name: width for name, width in widths.items() if name not in weak}
+    if records is not None and TEXT not in modalities and not (texts and settings.teaching):
+        note("The dataset is not used: text is not a modality, and teaches nothing.")
+        captions, texts = {}, []
+    extractors: dict[str, Any] = {name: known[0].features[name].extractor for name in widths}
     if TEXT in modalities and captions:
         makers = Counter(r.get("captioner") for own in captions.values() for r in own)
         extractors[TEXT] = makers.most_common(1)[0][0]

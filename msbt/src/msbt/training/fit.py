@@ -15,7 +15,7 @@ from ..data import Video, read_index
 from ..models.detector import Detector
 from ..models.text import TextEncoder
 from ..runs import Run, is_run, save_run
-from ..settings import SCORING_ONLY, TEXT, Settings, fit_settings
+from ..settings import CLIP_ROWS, FOR_CLIPS, SCORING_ONLY, TEXT, Settings, fit_settings
 from .checkpoints import fingerprint, stamps, unfinished
 from .corpus import Corpus, gather
 from .detector import train_detector
@@ -56,6 +56,7 @@ def fit(
     # Read second: in a pipe, the index may be written while the dataset is being made.
     index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
     corpus = gather(index, records, chosen)
+    chosen = _suited(corpus.train, preset, settings)
     if min(sum(v.label == label for v in corpus.train) for label in (0, 1)) < workers.count:
         raise InputError(f"{workers.count} processes need as many training videos of each class.")
 
@@ -67,6 +68,18 @@ def fit(
             save_run(run, target, curves)
     workers.wait()
     return run
+
+
+def _suited(videos: Sequence[Video], preset: str, given: dict[str, Any]) -> Settings:
+    """Return the settings, with the defaults that depend on the training videos' length."""
+    plain = fit_settings(preset, **given)
+    rows = sorted(video.rows for video in videos)[9 * len(videos) // 10]
+    defaults: dict[str, Any] = {}
+    if plain.window is None:  # inputs longer than in training shift the scores
+        defaults["window"] = min(rows, plain.rows)
+    if rows <= CLIP_ROWS and (preset, plain.detector) == ("default", "msbt"):
+        defaults |= FOR_CLIPS
+    return fit_settings(preset, **defaults | {k: v for k, v in given.items() if v is not None})
 
 
 def _check_target(out: Path, overwrite: bool) -> None:
