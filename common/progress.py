@@ -14,6 +14,19 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+class Once:
+    """Tells the user the first line on each topic, and keeps the rest quiet."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()
+
+    def note(self, topic: str, message: str) -> None:
+        """Tell `message`, unless its `topic` has come up before."""
+        if topic not in self._told:
+            self._told.add(topic)
+            note(message)
+
+
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield `advance(steps)`. A terminal gets a bar, and a log a line twice a minute."""

@@ -147,3 +147,19 @@ def test_a_file_saved_on_windows_reads_as_the_clean_one(tmp_path):
     typed = "\ufeff" + CONFIG.replace("\n", "\r\n").replace("[data]", "[Data]")
     (tmp_path / "b.toml").write_bytes(typed.replace("per_context", "Per-Context").encode())
     assert read_config(tmp_path / "b.toml") == read_config(tmp_path / "a.toml")
+
+
+def test_a_model_that_writes_nothing_abnormal_stops_only_a_run_that_asked_for_a_count(
+    write_site, tmp_path, monkeypatch, capsys
+):
+    def refusing(batch, *_):
+        return [("Sorry.", True)] * len(batch.texts)
+
+    monkeypatch.setattr("msta.llm.writing.WriteBatch.run", refusing)
+    site = write_site(tmp_path / "site")
+    with pytest.raises(ValueError, match="ran out of sentences"):
+        run(site, WITH_TEXT)
+    outcome = run(site, WITH_TEXT.replace("count = 2\nthreshold = 0\n", "threshold = 0.99\n"))
+    assert outcome.report.exists()
+    assert '"generated"' not in (outcome.out / "dataset.jsonl").read_text()
+    assert "Going on without generated sentences" in capsys.readouterr().err

@@ -217,10 +217,16 @@ class _Pipeline:
 
     def _stage(self, stage: str, source: Path) -> None:
         def work(**settings: Any) -> None:
-            made = getattr(msta, stage)(
-                msta.read_records(source), cache=self.plan.cache, **settings
-            )
-            msta.write_records(made, self.paths[stage])
+            from msta.stages.generate import OutOfSentences
+
+            records = msta.read_records(source)
+            try:
+                records = getattr(msta, stage)(records, cache=self.plan.cache, **settings)
+            except OutOfSentences as error:
+                if settings.get("count"):
+                    raise
+                note(f"{error} Going on without generated sentences: `fit` does not need them.")
+            msta.write_records(records, self.paths[stage])
 
         self._step(stage, work, [source])
 

@@ -61,9 +61,12 @@ class LabelSettings(StageSettings):
     samplings: int = setting(10, "Most random contexts that a caption is scored in.", low=1)
     examples: int = setting(16, "Summaries in a context.", low=2)
     tolerance: float = setting(
-        0.1, "Stop sampling when a score's standard error is under this; 0 never stops.", low=0
+        0.08, "Stop sampling when a score's standard error is under this; 0 never stops.", low=0
     )
     calibrate: bool = setting(True, "Calibrate scores on summaries outside the contexts.")
+    words: bool = setting(
+        True, "When calibrating, add how often a text's words occur in each class of videos."
+    )
     ask_normal: bool = setting(False, "Ask about normal videos' captions too, not score them 0.")
 
 

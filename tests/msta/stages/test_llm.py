@@ -87,7 +87,7 @@ def test_the_score_is_read_where_the_answers_part(opened, tiny, llama3, decoded)
 
     llm = opened(tiny())
     Question(llm, PAPER, EXAMPLES, 2048).odds([["A cat"]])  # the space is a token of its own
-    Question(llm, built_in_prompt("label.txt"), [], 2048).odds([["A cat"]])  # joined to the word
+    Question(llm, built_in_prompt("rank.txt"), [], 2048).odds([["A cat"]])  # joined to the word
     digits, words = decoded
     assert llama3.decode(list(digits.texts[0])).endswith("A cat\nAnomaly score: ")
     assert list(digits.answers) == encode("1") + encode("0")

@@ -19,7 +19,7 @@ from .._common.progress import note
 MAX_SEQUENCES = 256  # llama.cpp's own ceiling
 WIDEN_UP_TO_BYTES = 2 << 30
 _LOG_ERROR = 4  # GGML_LOG_LEVEL_ERROR
-_TYPE_F32, _TYPE_BF16 = 0, 30  # of ggml_type
+_TYPE_BF16 = 30  # of ggml_type
 
 _errors: deque[str] = deque(maxlen=8)
 
@@ -201,9 +201,7 @@ class Backend:
             # On a CPU, plain matrix products beat flash attention unless most cells are masked.
             options.flash_attn_type = int(layout.sparse)
             options.offload_kqv = options.op_offload = False
-            if layout.sparse:
-                options.type_k = options.type_v = _TYPE_F32
-            elif _has_bfloat16():
+            if not layout.sparse and _has_bfloat16():
                 options.type_k = options.type_v = _TYPE_BF16
         _errors.clear()
         self._context = lib.llama_init_from_model(self._model, options)

@@ -1,5 +1,6 @@
 """Turn a model's log-odds into probabilities, from texts whose class is known (Platt, 1999)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,34 @@ class Calibration(NamedTuple):
     def __call__(self, odds: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return calibrated log-odds."""
         return self.slope * odds + self.offset
+
+
+class Blend(NamedTuple):
+    """A weighted sum of calibrated log-odds from several sources, calibrated again.
+
+    The weights are given, not fitted: the known texts are summaries, whose words give their
+    video's label away far more than they tell one of its captions from another.
+    """
+
+    sources: list[Calibration]
+    weights: Sequence[float] = (1.0,)
+    total: Calibration = Calibration()
+
+    @classmethod
+    def fit(
+        cls,
+        odds: Sequence[NDArray[np.float64]],
+        weights: Sequence[float],
+        abnormal: NDArray[np.bool_],
+    ) -> "Blend":
+        """Fit on each source's log-odds of the same texts."""
+        plain = cls([calibrate(own, abnormal) for own in odds], weights)
+        return plain._replace(total=calibrate(plain(odds), abnormal))
+
+    def __call__(self, odds: Sequence[NDArray[np.float64]]) -> NDArray[np.float64]:
+        """Return calibrated log-odds."""
+        each = [source(own) for source, own in zip(self.sources, odds, strict=True)]
+        return self.total(np.asarray(self.weights) @ np.array(each))
 
 
 def sigmoid(odds: NDArray[np.float64]) -> NDArray[np.float64]:

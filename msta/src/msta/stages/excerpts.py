@@ -30,7 +30,7 @@ def rank(llm: Model, groups: Sequence[Sequence[str]], context: int) -> list[dict
     blocks = [sorted({as_asked(line) for line in group}) for group in groups]
     if not any(blocks):
         return [{} for _ in groups]
-    question = Question(llm, built_in_prompt("label.txt"), [], context)
+    question = Question(llm, built_in_prompt("rank.txt"), [], context)
     with progress("find the abnormal captions", sum(map(len, blocks))) as advance:
         odds = iter(question.odds(blocks, advance))
     return [{text: next(odds) for text in block} for block in blocks]

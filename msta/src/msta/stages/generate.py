@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._common.errors import InputError
-from .._common.progress import note, progress
+from .._common.progress import Once, note, progress
 from .._common.records import Record
 from .._common.settings import resolve
 from ..llm.backend import Layout
@@ -21,12 +21,16 @@ from ..prompts import Prompt, described_prompt, load_prompt, one_line
 from ..sentences import Copies, whole_sentence
 from ..settings import GENERATE_PRESETS, LABEL_PRESETS, GenerateSettings, LabelSettings
 from ..sources import in_training, parse_source, source, training_captions, without_derived
-from .scorer import Scorer, training_examples
+from .scorer import Evidence, Scorer
 
 SLOTS = 64
 ROUND_SENTENCES = 1024  # written before any is checked; checking decodes contexts of its own
 PATIENCE = 256  # give up when, of this many sentences in a row or more,
 LEAST_YIELD = 0.02  # a smaller share is kept
+
+
+class OutOfSentences(InputError):
+    """The model no longer writes sentences that are new and abnormal."""
 
 
 def generate(
@@ -56,13 +60,14 @@ def generate(
         return [] if options.shard else kept
     pool = _pool(abnormal, options)
     test = _stage_two(captions, options) if options.verify else None
-    examples = training_examples(records) if test else []
+    evidence = Evidence.gather(records, test[1]) if test else None
     with Model(model, options, cache) as llm:
         labelled_by = sorted({caption["source"] or "" for caption in captions})
-        made_by = source("generate", llm, options, template, [wanted, labelled_by, examples, pool])
+        inputs = [wanted, labelled_by, evidence and evidence.deciding(), pool]
+        made_by = source("generate", llm, options, template, inputs)
         if [r["source"] for r in records if in_training(r, "generated")] == [made_by] * wanted:
             return [] if options.shard else records
-        scorer = Scorer(llm, test[0], examples, test[1]) if test else None
+        scorer = Scorer(llm, test[0], evidence, test[1]) if test and evidence else None
         writer = _Writer(llm, template, pool, options, scorer, wanted)
         sentences = writer.sentences(math.ceil(wanted / llm.shards))
     return [] if options.shard else kept + [generated_record(text, made_by) for text in sentences]
@@ -130,7 +135,7 @@ class _Writer:
         size = min(ROUND_SENTENCES, wanted + wanted // 2 + 8)
         self._per_context = min(options.per_context, size)
         self._contexts = min(size // self._per_context, 16)  # in one round
-        self._told = False
+        self._once = Once()
         self._fates: Counter[str] = Counter()
 
     def sentences(self, wanted: int) -> list[str]:
@@ -152,7 +157,7 @@ class _Writer:
                 fruitful += len(new)
                 if tried >= PATIENCE:
                     if fruitful < LEAST_YIELD * tried:
-                        raise InputError(
+                        raise OutOfSentences(
                             f"{self._llm.name} ran out of sentences at {len(kept):,} of "
                             f"{wanted:,}; {self._rejected()}. Use a larger model, a higher "
                             "--temperature, a lower --threshold or a smaller --count (0 adds none)."
@@ -211,11 +216,11 @@ class _Writer:
         while examples:
             text = self._prompt.render(examples=examples, max_words=options.max_words)
             if len(tokens := self._llm.chat.tokens(text)) + self._max_tokens <= limit:
-                if len(examples) < len(drawn) and not self._told:
-                    self._told = True
-                    note(
+                if len(examples) < len(drawn):
+                    self._once.note(
+                        "examples",
                         f"Only {len(examples)} of {len(drawn)} examples fit in the context of "
-                        f"{limit:,} tokens."
+                        f"{limit:,} tokens.",
                     )
                 return tokens
             examples.remove(max(examples, key=len))

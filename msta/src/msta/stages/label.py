@@ -12,7 +12,7 @@ from ..prompts import load_prompt
 from ..settings import LABEL_PRESETS, LabelSettings
 from ..sources import VIDEO_LABEL, in_training, source, training_captions, without_derived
 from .question import as_asked, in_blocks
-from .scorer import Scorer, training_examples
+from .scorer import Evidence, Scorer
 
 
 def label(
@@ -32,21 +32,25 @@ def label(
     template = load_prompt("label", preset, prompt)
     records = list(records)
     captions = training_captions(records)
-    examples = training_examples(records)
+    evidence = Evidence.gather(records, options)
 
     def asked(caption: Record) -> bool:
         return options.ask_normal or bool(caption["video_label"])
 
-    blocks = in_blocks([as_asked(caption["text"]) for caption in captions if asked(caption)])
+    labels: dict[str, bool] = {}  # a text that both classes have counts as an abnormal video's
+    for caption in filter(asked, captions):
+        text = as_asked(caption["text"])
+        labels[text] = labels.get(text) or bool(caption["video_label"])
+    blocks = in_blocks(list(labels))
     with Model(model, options, cache) as llm:
-        made_by = source("label", llm, options, template, [examples, *blocks])
+        made_by = source("label", llm, options, template, [*evidence.deciding(), *blocks])
         if all(
             c["score"] is not None and c["source"] == (made_by if asked(c) else VIDEO_LABEL)
             for c in captions
         ):
             return [] if options.shard else records
-        scorer = Scorer(llm, template, examples, options)
-        scores = scorer.block_scores(blocks[llm.shard :: llm.shards], "label")
+        scorer = Scorer(llm, template, evidence, options)
+        scores = scorer.block_scores(blocks[llm.shard :: llm.shards], labels, "label")
     if options.shard:
         return []
     # In place, so that a million captions are not held twice.
@@ -72,7 +76,7 @@ def score_texts(
     cache: str | Path | None = None,
     **settings: Any,
 ) -> list[float]:
-    """Score any texts as `label` would, with the summaries in `records` as examples.
+    """Score any texts as `label` would, from the training split of `records`.
 
     The texts are only asked about: they enter no context, calibration or dataset.
     """
@@ -82,7 +86,7 @@ def score_texts(
     if options.shard:
         raise InputError("score_texts takes no shard. Give each job a part of the texts.")
     template = load_prompt("label", preset, prompt)
-    examples = training_examples(list(records))
+    evidence = Evidence.gather(list(records), options)
     with Model(model, options, cache) as llm:
-        scores = Scorer(llm, template, examples, options).scores(texts, "score")
+        scores = Scorer(llm, template, evidence, options).scores(texts, "score")
     return [scores[text] for text in texts]

@@ -1,7 +1,7 @@
 """Stage II's score for any text: the mean over random contexts of summaries, calibrated."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import compress, zip_longest
 from typing import NamedTuple
@@ -10,23 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._common.errors import InputError
-from .._common.progress import note, progress
+from .._common.progress import Once, progress
 from .._common.records import Record
 from ..llm.model import Model
 from ..prompts import Prompt
 from ..settings import LabelSettings
 from ..sources import in_training
-from .calibration import Calibration, calibrate, logit, sigmoid
+from .calibration import Blend, Calibration, logit, sigmoid
 from .question import Example, Question, as_asked, in_blocks
+from .word_odds import WordOdds
 
 HELD_OUT = 64  # summaries of each class, at most, that calibrate and are in no context
 LEAST_SAMPLINGS = 2
+WEIGHTS = (1.0, 1 / 3)  # of the model's log-odds, and of the words'
 CLEAR_ERRORS = 2.5  # a score this many standard errors from a threshold is clearly on its side
 
 
 class _Context(NamedTuple):
     question: Question
-    calibration: Calibration
+    blend: Blend
     known: NDArray[np.float64]  # its calibrated log-odds of the held-out summaries
 
 
@@ -44,20 +46,38 @@ def training_examples(records: Sequence[Record]) -> list[Example]:
     return examples
 
 
+class Evidence(NamedTuple):
+    """What stage II knows of the training videos."""
+
+    examples: list[Example]
+    words: WordOdds | None
+
+    @classmethod
+    def gather(cls, records: Sequence[Record], options: LabelSettings) -> "Evidence":
+        """Read it from the records of the training split."""
+        counted = options.words and options.calibrate
+        return cls(training_examples(records), WordOdds(records) if counted else None)
+
+    def deciding(self) -> list[object]:
+        """Return all in it that decides a score, as JSON can hold it."""
+        return [self.examples, self.words.counts() if self.words else None]
+
+
 class Scorer:
     """Scores texts. A text's score does not depend on the others, rounding aside."""
 
     def __init__(
-        self, llm: Model, prompt: Prompt, examples: Sequence[Example], options: LabelSettings
+        self, llm: Model, prompt: Prompt, evidence: Evidence, options: LabelSettings
     ) -> None:
         self._llm, self._prompt, self._options = llm, prompt, options
+        self._words = evidence.words
         self._contexts: list[_Context] = []
         self._pools: list[list[Example]] = []
         self._known: list[Example] = []
-        self._told = False
+        self._once = Once()
         shuffle = random.Random(f"{options.seed} held out").shuffle
         for abnormal in (True, False):
-            pool = [example for example in examples if example.abnormal == abnormal]
+            pool = [example for example in evidence.examples if example.abnormal == abnormal]
             shuffle(pool)
             held = min(HELD_OUT, len(pool) // 2) if options.calibrate else 0
             self._known += pool[:held] or pool[:1]
@@ -71,18 +91,23 @@ class Scorer:
         With `threshold`, a text is also left alone once it is clearly on one side of it.
         """
         asked = {text: as_asked(text) for text in texts}
-        found = self.block_scores(in_blocks(list(asked.values())), title, threshold)
+        found = self.block_scores(in_blocks(list(asked.values())), {}, title, threshold)
         return {text: found[form] for text, form in asked.items()}
 
     def block_scores(
-        self, blocks: list[list[str]], title: str | None, threshold: float | None = None
+        self,
+        blocks: list[list[str]],
+        labels: Mapping[str, bool],
+        title: str | None,
+        threshold: float | None = None,
     ) -> dict[str, float]:
-        """Score texts that `in_blocks` has prepared."""
+        """Score texts that `in_blocks` has prepared. `labels` has training captions' videos'."""
         if not (texts := [text for block in blocks for text in block]):
             return {}
         starts = np.cumsum([0, *map(len, blocks)])
         total, counts = np.zeros(len(texts)), np.zeros(len(texts))
         unsettled = np.ones(len(texts), bool)
+        others = self._other_odds(texts, labels)
         most, least = self._options.samplings, LEAST_SAMPLINGS if threshold is None else 1
         sure = min(least, most) if self._options.tolerance else most
 
@@ -92,7 +117,8 @@ class Scorer:
                 list(compress(block, unsettled[start : start + len(block)]))
                 for block, start in zip(blocks, starts, strict=False)
             ]
-            total[unsettled] += sigmoid(context.calibration(context.question.odds(left, advance)))
+            odds = [context.question.odds(left, advance), *(own[unsettled] for own in others)]
+            total[unsettled] += sigmoid(context.blend(odds))
             counts[unsettled] += 1
 
         with _progress(title, len(texts) * sure) as advance:
@@ -121,18 +147,25 @@ class Scorer:
             settled |= np.abs(logit(means) - logit(np.array(threshold))) > CLEAR_ERRORS * error
         return settled
 
+    def _other_odds(
+        self, texts: Sequence[str], labels: Mapping[str, bool]
+    ) -> list[NDArray[np.float64]]:
+        return [self._words(texts, labels)] if self._words else []
+
     def _context(self, sampling: int) -> _Context:
         if sampling == len(self._contexts):
-            options = self._options
+            options, texts = self._options, [example.text for example in self._known]
             question = self._question(sampling)
-            calibration, odds = Calibration(), np.empty(0)
+            blend, odds = Blend([Calibration()]), [np.empty(0)]
             if options.calibrate or options.tolerance:
-                odds = question.odds([[example.text for example in self._known]])
+                odds = [question.odds([texts]), *self._other_odds(texts, dict(self._known))]
             if options.calibrate:
-                calibration = calibrate(odds, np.array([e.abnormal for e in self._known]))
-                if not calibration.slope:
-                    self._tell(f"{self._llm.name} cannot tell the classes' summaries apart.")
-            self._contexts.append(_Context(question, calibration, calibration(odds)))
+                abnormal = np.array([example.abnormal for example in self._known])
+                blend = Blend.fit(odds, WEIGHTS[: len(odds)], abnormal)
+                if not blend.sources[0].slope:
+                    message = f"{self._llm.name} cannot tell the classes' summaries apart."
+                    self._once.note("calibration", message)
+            self._contexts.append(_Context(question, blend, blend(odds)))
         return self._contexts[sampling]
 
     def _question(self, sampling: int) -> Question:
@@ -144,16 +177,12 @@ class Scorer:
         examples = [example for pair in pairs for example in pair if example][: options.examples]
         question = Question(self._llm, self._prompt, examples, options.context)
         if len(question.examples) < len(examples):
-            self._tell(
+            self._once.note(
+                "examples",
                 f"Only {len(question.examples)} of {len(examples)} examples fit in the context "
-                f"of {self._llm.limit(options.context):,} tokens."
+                f"of {self._llm.limit(options.context):,} tokens.",
             )
         return question
-
-    def _tell(self, message: str) -> None:
-        if not self._told:
-            note(message)
-        self._told = True
 
 
 def _progress(title: str | None, total: int) -> AbstractContextManager[Callable[[int], None]]:

@@ -24,9 +24,9 @@ from ..sources import in_training, source, training_captions, without_derived
 from .excerpts import most_abnormal, rank, spread
 
 BLOCK_VIDEOS = 256  # batches never span blocks, so that a shard's are those of a whole run
-BATCH_PARTS = 64
-SLOTS = 64
-ROOM = 2304  # cache cells for the parts in progress
+BATCH_PARTS = 256
+SLOTS = 128
+ROOM = 8192  # cache cells for the parts in progress
 TEMPERATURES = (0.0, 0.7, 1.0)  # one attempt at each
 MIN_SUPPORT = 0.6  # under this, a summary tells of things that its captions do not
 
@@ -67,7 +67,7 @@ def summarize(
     records = list(records)
     videos = _videos(training_captions(records))
     with Model(model, options, cache) as llm:
-        ranking = built_in_prompt("label.txt").describe() if options.excerpt else None
+        ranking = built_in_prompt("rank.txt").describe() if options.excerpt else None
         inputs = chain([ranking], ([video.name, video.label, video.lines] for video in videos))
         written = source("summarize", llm, options, template, inputs)
         copied = json.dumps(json.loads(written) | {"copied": True}, separators=(",", ":"))
