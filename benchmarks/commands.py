@@ -1,10 +1,9 @@
-"""Time the commands that need no LLM or video, at UCF-Crime's size and at ten times that.
+"""Time every command from the shell, and its function from Python, at two sizes.
 
-    python benchmarks/commands.py [--only index,import] [--sizes 1,10]
+    python benchmarks/commands.py [--only tables,captions,videos] [--sizes 1,10]
 
-The data is synthetic: at size 1, 1,900 videos of 32 segments and 3,840 frames, 290 of them for
-testing, with 12 captions each and one modality 128 wide. Each command runs once from the shell,
-and its function once from Python with the libraries loaded. Times are CPU seconds. Unix only.
+`workloads.py` has the commands and their inputs. Each runs once, with no cached answer. Python's
+time leaves out loading the libraries, but not the models. Unix only.
 """
 
 import argparse
@@ -12,112 +11,73 @@ import contextlib
 import io
 import json
 import os
-import random
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-WORDS = ["man", "woman", "car", "door", "walks", "runs", "red", "into", "the", "a", "shop", "bag"]
-ROLES = {"labels": "labels.csv", "annotations": "spans.txt", "frame_counts": "frames.txt"}
-COMMANDS = {
-    "help": "tgmvad --help",
-    "import": "msta import captions.jsonl --labels labels.csv -o dataset.jsonl",
-    "stats": "msta stats dataset.jsonl",
-    "push": "msta push dataset.jsonl --repo me/data --dry-run preview",
-    "index": "msbt index --features rgb=rgb --labels labels.csv --annotations spans.txt "
-    "--frame-counts frames.txt -o videos.jsonl",
-    "scores": "msbt eval --scores scores.jsonl --videos videos.jsonl",
-    "fit": "msbt fit --videos videos.jsonl --out run --epochs 1",
-    "eval": "msbt eval run --videos videos.jsonl",
-    "predict": "msbt predict run --videos videos.jsonl --out report",
-}
+from workloads import FAMILIES, Workload, remove
+
+MAKERS = {make.__name__.removeprefix("make_"): make for make in FAMILIES}
 
 
-def make_data(size: int) -> None:
-    import numpy as np
-
-    chance, numbers = random.Random(size), np.random.default_rng(size)
-    lines = {name: [] for name in (*ROLES.values(), "captions.jsonl", "scores.jsonl")}
-    lines["labels.csv"].append("video,label,split")
-    Path("rgb").mkdir()
-    for n in range(1900 * size):
-        name, label, tested = f"video{n}", n % 2, n < 290 * size
-        features = numbers.random((32, 128), dtype=np.float32)
-        features[8:12, :16] += label
-        np.save(f"rgb/{name}.npy", features)
-        lines["labels.csv"].append(f"{name},{label},{'test' if tested else 'train'}")
-        lines["frames.txt"].append(f"{name} 3840")
-        lines["spans.txt"] += [f"{name} 960 1440"] * (tested and label)
-        lines["scores.jsonl"] += [json.dumps({"video": name, "scores": features[:, 0].tolist()})]
-        for start in range(0, 120, 10):
-            caption = {"video": name, "start": start, "end": start + 10}
-            caption["text"] = " ".join(chance.choices(WORDS, k=22))
-            lines["captions.jsonl"].append(json.dumps(caption))
-    for name, own in lines.items():
-        Path(name).write_text("\n".join(own))
-
-
-def from_python(names: list[str]) -> None:
+def from_python(workloads: dict[str, Workload]) -> None:
     import datasets  # noqa: F401
 
-    from msbt import build_index, evaluate, fit, predict, write_index
-    from msta import import_captions, push, read_records, stats, write_records
+    import msbt
+    import msta
 
-    calls = {
-        "import": lambda: write_records(
-            import_captions("captions.jsonl", labels="labels.csv"), "dataset.jsonl"
-        ),
-        "stats": lambda: stats(read_records("dataset.jsonl")),
-        "push": lambda: push(read_records("dataset.jsonl"), "me/data", dry_run="preview"),
-        "index": lambda: write_index(build_index({"rgb": "rgb"}, **ROLES), "videos.jsonl"),
-        "scores": lambda: evaluate(scores="scores.jsonl"),
-        "fit": lambda: fit(epochs=1, overwrite=True),
-        "eval": lambda: evaluate("run"),
-        "predict": lambda: predict("run", out="report", index="videos.jsonl"),
-    }
+    for package in (msta, msbt):  # their names load on first use
+        for name in package.__all__:
+            getattr(package, name)
     seconds = {}
-    for name in (name for name in names if name in calls):
-        started = time.process_time()
-        with contextlib.redirect_stderr(io.StringIO()):
-            calls[name]()
-        seconds[name] = f"{time.process_time() - started:.1f}"
+    for name, workload in workloads.items():
+        if workload.python:
+            remove(workload.output, "cache")
+            started = time.perf_counter()
+            with contextlib.redirect_stderr(io.StringIO()):
+                workload.python(msta, msbt)
+            seconds[name] = f"{time.perf_counter() - started:.1f} s"
     print(json.dumps(seconds))
 
 
-def from_shell(command: str) -> str:
-    program, *words = command.split()
+def from_shell(workload: Workload) -> str:
+    remove("cache")
     with tempfile.TemporaryFile() as log:
-        child = subprocess.Popen(
-            [Path(sys.executable).with_name(program), *words], stdout=log, stderr=log
-        )
+        started = time.perf_counter()
+        child = subprocess.Popen(workload.words(), stdout=log, stderr=log)
         _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
         if status:
             log.seek(0)
             sys.exit(log.read().decode())
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return f"{usage.ru_utime + usage.ru_stime:.2f} s, {megabytes:,.0f} MB"
+    return f"{seconds:.{1 + (seconds < 1)}f} s, {megabytes:,.0f} MB"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default=",".join(COMMANDS))
+    parser.add_argument("--only", default=",".join(MAKERS))
     parser.add_argument("--sizes", default="1,10")
     parser.add_argument("--child", choices=["data", "python"], help=argparse.SUPPRESS)
     options = parser.parse_args()
-    names = [name for name in COMMANDS if name in options.only.split(",")]
     if options.child:
-        return make_data(int(options.sizes)) if options.child == "data" else from_python(names)
+        make = MAKERS[options.only]
+        return make(int(options.sizes)) if options.child == "data" else from_python(FAMILIES[make])
     # This process stays small, because a child's peak memory starts from its parent's.
-    for size in options.sizes.split(","):
-        child = [sys.executable, Path(__file__).resolve(), "--only", options.only, "--sizes", size]
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            subprocess.run([*child, "--child", "data"], check=True)
-            shell = {name: from_shell(COMMANDS[name]) for name in names}
-            python = json.loads(subprocess.check_output([*child, "--child", "python"]))
-        for name in names:
-            print(f"size {size} | {name} | {shell[name]} | {python.get(name, '-')}", flush=True)
+    for family in options.only.split(","):
+        workloads = FAMILIES[MAKERS[family]]
+        rows = {name: [name] for name in workloads}
+        for size in options.sizes.split(","):
+            child = [sys.executable, Path(__file__).resolve(), "--only", family, "--sizes", size]
+            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+                subprocess.run([*child, "--child", "data"], check=True, stderr=subprocess.DEVNULL)
+                shell = {name: from_shell(workload) for name, workload in workloads.items()}
+                python = json.loads(subprocess.check_output([*child, "--child", "python"]))
+            for name, row in rows.items():
+                row += [shell[name], python.get(name, "")]
+        print(*(f"| {' | '.join(row)} |" for row in rows.values()), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """msta beside a `Llama()` loop and `llama-server`, on the same GGUF, threads and captions.
 
-Each peer setting is tried on a few prompts, and the best of each peer runs the whole sample. The
+Each peer setting is tried on a few prompts, and the quickest runs the whole sample. The
 peers' times leave out loading the model; those of msta's stages include it.
 """
 
@@ -43,17 +43,17 @@ RECORDS = msta.read_records(arguments.dataset) if arguments.dataset else ucf_dat
 CAPTIONS = [r for r in RECORDS if r["kind"] == "caption" and r["split"] == "train"]
 SUMMARIES = [r for r in RECORDS if r["kind"] == "summary"]
 MOST_TOKENS = tokens_for(30)
+VIDEOS, SENTENCES = 160, 640  # a tenth of UCF-Crime's videos, and 4% of its generated sentences
 rng = random.Random(arguments.seed)
-decoded = 0
+backends: list[Backend] = []  # each that msta has opened, for its count of tokens
 
 
-def counting(backend: Backend, entries: list, real: Callable = Backend.decode) -> np.ndarray:
-    global decoded
-    decoded += len(entries)
-    return real(backend, entries)
+def opened(backend: Backend, *args: object, real: Callable = Backend.__init__) -> None:
+    real(backend, *args)
+    backends.append(backend)
 
 
-Backend.decode = counting
+Backend.__init__ = opened
 
 
 def timed(work: Callable, *args: object, **options: object) -> tuple[float, object]:
@@ -64,41 +64,31 @@ def timed(work: Callable, *args: object, **options: object) -> tuple[float, obje
 
 def stage(run: Callable, records: list[msta.Record], **options: object) -> tuple[float, list]:
     """Time a whole stage with an empty cache, and print how many tokens it decoded."""
-    before = decoded
     with TemporaryDirectory() as cache:
         seconds, done = timed(run, records, GGUF, cache=cache, threads=arguments.threads, **options)
-    tokens = decoded - before
+    tokens = backends[-1].tokens_decoded
     print(f"  msta {options}: {seconds:.1f} s, {tokens:,} tokens, {tokens / seconds:.0f} a second")
     return seconds, done
 
 
-def best_peers(trial: Callable, slots: list[int]) -> list[Callable]:
-    """Return the setting of each peer for which `trial`, which returns seconds, is quickest."""
-    attention = [(False, "bf16"), (False, "f16"), (True, "f16")]
-    loop = _quickest([partial(Loop, GGUF, arguments.threads, *a) for a in attention], trial)
-    if not arguments.server:
-        return [loop]
-    server = partial(Server, arguments.server, GGUF, arguments.threads)
-    settings = [partial(server, *a, count) for a in attention for count in slots]
-    return [loop, _quickest(settings, trial)]
-
-
-def _quickest(settings: list[Callable], trial: Callable) -> Callable:
+def quickest(settings: list[Callable], work: Callable) -> tuple[float, Callable]:
+    """Return the seconds and the setting of the peer on which `work`, which times itself, wins."""
     times = []
     for setting in settings:
         with closing(setting()) as peer:
-            times.append(trial(peer))
-            print(f"  trial, {peer.name}: {times[-1]:.2f} s", flush=True)
-    return settings[np.argmin(times)]
-
-
-def fastest(peers: list[Callable], work: Callable) -> float:
-    times = []
-    for setting in peers:
-        with closing(setting()) as peer:
             times.append(work(peer))
-            print(f"  {peer.name}: {times[-1]:.1f} s", flush=True)
-    return min(times)
+            print(f"  {peer.name}: {times[-1]:.2f} s", flush=True)
+    return min(times), settings[np.argmin(times)]
+
+
+def best_peer(trial: Callable, slots: list[int]) -> Callable:
+    """Return the peer and setting that is quickest on a trial."""
+    attention = [(False, "bf16"), (False, "f16"), (True, "f16")]
+    settings = [partial(Loop, GGUF, arguments.threads, *a) for a in attention]
+    if arguments.server:
+        server = partial(Server, arguments.server, GGUF, arguments.threads)
+        settings += [partial(server, *a, count) for a in attention for count in slots]
+    return quickest(settings, trial)[1]
 
 
 def sample_of_videos(count: int) -> list[msta.Record]:
@@ -107,14 +97,12 @@ def sample_of_videos(count: int) -> list[msta.Record]:
 
 
 def label(llm: Model) -> None:
-    prompt, examples = (
-        built_in_prompt("paper/label.txt"),
-        rng.sample(training_examples(RECORDS), 80),
-    )
-    texts = rng.sample(sorted({as_asked(r["text"]) for r in CAPTIONS}), 160)
-    warm_up, texts = texts[:4], sorted(texts[4:])  # sorted, so that the peers share beginnings too
+    prompt = built_in_prompt("paper/label.txt")
+    examples = rng.sample(training_examples(RECORDS), 80)
     question = Question(llm, prompt, examples, CONTEXT)
     form, answers = question._form, question._answers
+    texts = rng.sample(sorted({as_asked(r["text"]) for r in CAPTIONS}), 260)
+    warm_up, texts = texts[:4], sorted(texts[4:])  # sorted, so that the peers share beginnings too
     first, prompts = (
         [form.shared + form.own(t) + question._lead for t in x] for x in (warm_up, texts)
     )
@@ -126,30 +114,32 @@ def label(llm: Model) -> None:
         seconds, peers_odds[:] = timed(peer.score, some, answers)
         return seconds
 
-    peers = best_peers(partial(score, some=prompts[::13]), slots=[1, 2])
-    peer = fastest(peers, partial(score, some=prompts))
-    for widen in (True, False):
-        machine = MachineSettings(threads=arguments.threads, widen=widen)
-        with TemporaryDirectory() as cache, Model(GGUF, machine, cache) as ours:
-            question = Question(ours, prompt, examples, CONTEXT)
-            question.odds([warm_up])
-            before = decoded
-            seconds, odds = timed(question.odds, in_blocks(texts))
-        print(
-            f"  msta, widen={widen}: {seconds:.1f} s, {peer / seconds:.2f}x; "
-            f"{decoded - before:,} of {sum(len(p) - len(form.shared) for p in prompts):,} tokens; "
-            f"log-odds differ from the peer's by {np.abs(odds - peers_odds).mean():.3f} on average"
-        )
-    sample = sample_of_videos(160)
+    best = best_peer(partial(score, some=prompts[::13]), slots=[1, 2])
+    peer, _ = quickest([best], partial(score, some=prompts))
+    machine = MachineSettings(threads=arguments.threads)
+    with TemporaryDirectory() as cache, Model(GGUF, machine, cache) as ours:
+        question = Question(ours, prompt, examples, CONTEXT)
+        question.odds([warm_up])
+        before = ours.backend.tokens_decoded
+        seconds, odds = timed(question.odds, in_blocks(texts))
+        tokens = ours.backend.tokens_decoded - before
+    print(
+        f"  msta: {seconds:.1f} s, {peer / seconds:.2f}x; {tokens:,} of "
+        f"{sum(len(p) - len(form.shared) for p in prompts):,} tokens; log-odds differ from the "
+        f"peer's by {np.abs(odds - peers_odds).mean():.3f} on average"
+    )
+    sample = sample_of_videos(VIDEOS)
     recipe = 10 * len(sample) * peer / len(texts)
-    print(f"Labelling {len(sample):,} captions; 10 contexts at the peer's rate: {recipe:.0f} s")
+    abnormal = sum(r["video_label"] for r in sample)
+    print(f"Labelling {len(sample):,} captions, {abnormal:,} of abnormal videos")
+    print(f"  10 contexts at the peer's rate: {recipe:.0f} s")
     print(f"  {recipe / stage(msta.label, sample + SUMMARIES)[0]:.1f}x")
 
 
 def summarize(llm: Model) -> None:
     form = Form(llm.chat, built_in_prompt("paper/summarize.txt").render("captions", max_words=30))
     sample, prompts = [], []
-    for _, group in groupby(sample_of_videos(64), key=lambda record: record["video"]):
+    for _, group in groupby(sample_of_videos(VIDEOS), key=lambda record: record["video"]):
         own = sorted(group, key=lambda record: record["start"])
         tokens = form.shared + form.own("\n".join(f"- {one_line(r['text'])}" for r in own))
         if len(tokens) + MOST_TOKENS <= CONTEXT:  # the peers cannot summarise in parts
@@ -161,25 +151,26 @@ def summarize(llm: Model) -> None:
         return timed(peer.write, some, MOST_TOKENS, 0)[0]
 
     typical = sorted(prompts, key=len)[len(prompts) // 2 :][:8]
-    peer = fastest(best_peers(partial(write, some=typical), [1, 8]), partial(write, some=prompts))
-    for options in ({}, {"widen": False}, {"preset": "paper"}):
-        print(f"  {peer / stage(msta.summarize, sample, **options)[0]:.2f}x")
+    best = best_peer(partial(write, some=typical), slots=[1, 8])
+    peer, _ = quickest([best], partial(write, some=prompts))
+    for preset in ("default", "paper"):
+        print(f"  {peer / stage(msta.summarize, sample, preset=preset)[0]:.2f}x")
 
 
 def generate(llm: Model) -> None:
     pool = [one_line(r["text"]) for r in CAPTIONS if r["score"] > 0.7]
     template = built_in_prompt("paper/generate.txt")
-    prompts = [llm.chat.tokens(template.render(examples=rng.sample(pool, 80))) for _ in range(4)]
+    prompts = [llm.chat.tokens(template.render(examples=rng.sample(pool, 80))) for _ in range(8)]
     print(f"Generating; a fresh context has about {len(prompts[0]):,} tokens")
 
     def write(peer: Loop, some: list) -> float:
         return timed(peer.write, some, MOST_TOKENS, 1.0)[0]
 
-    peers = best_peers(partial(write, some=prompts[:1]), slots=[1])
-    each = fastest(peers, partial(write, some=prompts)) / len(prompts)
+    best = best_peer(partial(write, some=prompts[:1]), slots=[1])
+    each = quickest([best], partial(write, some=prompts))[0] / len(prompts)
     print(f"  the faster peer, with every sentence counted as usable: {each:.2f} s a sentence")
     seconds, done = stage(
-        msta.generate, [r for r in RECORDS if r["kind"] != "generated"], count=160
+        msta.generate, [r for r in RECORDS if r["kind"] != "generated"], count=SENTENCES
     )
     distinct = len({r["text"] for r in done if r["kind"] == "generated"})
     print(f"  {distinct} distinct, checked sentences: {each * distinct / seconds:.1f}x")

@@ -1,6 +1,7 @@
 """What every command shares: options made from settings, and faults shown as one message."""
 
 import dataclasses
+import errno
 import inspect
 import os
 import sys
@@ -78,5 +79,7 @@ def run_app(app: typer.Typer, name: str) -> None:
         if isinstance(error, OSError) and error.strerror:
             place = f"{error.filename}: " if error.filename else ""
             message = f"{place}{error.strerror}."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                message += " Free some space or write elsewhere, and run the command again."
         note(f"{name}: error: {message}")
         sys.exit(1)

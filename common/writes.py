@@ -16,15 +16,27 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
+def _naming(path: str | Path) -> Iterator[None]:
+    """Let a failed write name the file that the user asked for, and not its draft or nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or ".partial" in str(error.filename)):
+            error.filename, error.filename2 = str(path), None
+        raise
+
+
+@contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a draft path, for a library that opens files itself; it becomes `path` on success."""
     target = Path(path).resolve()
     draft = _beside(target)
     try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with _naming(path):
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -52,12 +64,13 @@ def atomic_folder(path: str | Path) -> Iterator[Path]:
     """
     target = Path(path).resolve()
     draft, old = _beside(target), _beside(target)
-    draft.mkdir()
     try:
-        yield draft
-        if target.exists():
-            target.rename(old)
-        draft.rename(target)
+        with _naming(path):
+            draft.mkdir()
+            yield draft
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

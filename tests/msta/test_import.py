@@ -135,13 +135,15 @@ class TestFaults:
     def test_a_full_disk_is_one_message(self, table):
         with open("/dev/full", "wb") as full:
             done = subprocess.run([*MSTA, "import", table], stdout=full, stderr=subprocess.PIPE)
-        assert (done.returncode, done.stderr) == (1, b"msta: error: No space left on device.\n")
+        assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+        assert done.stderr.startswith(b"msta: error: No space left on device. Free some space")
 
     def test_a_write_that_fails_halfway_keeps_the_input_that_it_was_to_replace(self, table):
         before = table.read_bytes()
         limited = ["sh", "-c", 'ulimit -f 64; exec "$@"', "sh"]
         done = subprocess.run([*limited, *MSTA, "import", table, "-o", table], capture_output=True)
         assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
+        assert bytes(table) + b": File too large" in done.stderr
         assert table.read_bytes() == before
         assert list(table.parent.iterdir()) == [table]
 
