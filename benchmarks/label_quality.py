@@ -37,7 +37,7 @@ print(
     f"recall {recall_score(truth, flagged):.2f}"
 )
 if arguments.harmless:
-    calm = [r["text"] for r in records if r["kind"] == "caption" and r["video_label"] == 0]
-    sample = np.random.default_rng(0).choice(len(calm), arguments.harmless, replace=False)
+    calm = ucf_captions.harmless(records)
+    sample = np.random.default_rng(0).permutation(len(calm))[: arguments.harmless]
     share = (score([calm[i] for i in sample]) > GenerateSettings.threshold).mean()
-    print(f"{len(sample)} captions of normal videos: {share:.1%} above the threshold")
+    print(f"{len(sample)} captions of normal dev.txt videos: {share:.1%} above the threshold")

@@ -46,3 +46,10 @@ def judged(records: list[msta.Record], *, dev: bool) -> tuple[list[str], np.ndar
             texts.append(record["text"])
             truth.append(span.size > 0 and span.mean() >= 0.5)
     return texts, np.array(truth)
+
+
+def harmless(records: list[msta.Record]) -> list[str]:
+    """Return the captions of the normal videos in dev.txt, whose words msta has not counted."""
+    kinds = _rows("Temporal_Anomaly_Annotation.txt")
+    normal = {video for video in _rows("dev.txt") if kinds[video][0] == "Normal"}
+    return [record["text"] for record in records if record["video"] in normal]

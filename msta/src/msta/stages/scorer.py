@@ -1,5 +1,6 @@
 """Stage II's score for any text: the mean over random contexts of summaries, calibrated."""
 
+import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -22,6 +23,9 @@ from .word_odds import WordOdds
 
 HELD_OUT = 64  # summaries of each class, at most, that calibrate and are in no context
 LEAST_SAMPLINGS = 2
+# Calibration takes both classes to be equally common. In an abnormal video, about one caption in
+# three tells of the event: the paper finds 12% of UCF-Crime's, and a third are in such videos.
+PRIOR = math.log(1 / 2)
 WEIGHTS = (1.0, 1 / 3)  # of the model's log-odds, and of the words'
 CLEAR_ERRORS = 2.5  # a score this many standard errors from a threshold is clearly on its side
 
@@ -71,6 +75,7 @@ class Scorer:
     ) -> None:
         self._llm, self._prompt, self._options = llm, prompt, options
         self._words = evidence.words
+        self._prior = PRIOR if options.calibrate else 0.0
         self._contexts: list[_Context] = []
         self._pools: list[list[Example]] = []
         self._known: list[Example] = []
@@ -130,7 +135,8 @@ class Scorer:
                 break
             with _progress(title and f"{title}, unsettled", int(unsettled.sum())) as advance:
                 ask(sampling, advance)
-        return {text: round(float(s), 4) for text, s in zip(texts, total / counts, strict=True)}
+        scores = sigmoid(logit(total / counts) + self._prior)
+        return {text: round(float(s), 4) for text, s in zip(texts, scores, strict=True)}
 
     def _settled(
         self, means: NDArray[np.float64], samplings: int, threshold: float | None
@@ -144,7 +150,8 @@ class Scorer:
         settled = means * (1 - means) * error <= self._options.tolerance
         settled &= samplings >= LEAST_SAMPLINGS
         if threshold is not None:
-            settled |= np.abs(logit(means) - logit(np.array(threshold))) > CLEAR_ERRORS * error
+            lead = logit(means) + self._prior - logit(np.array(threshold))
+            settled |= np.abs(lead) > CLEAR_ERRORS * error
         return settled
 
     def _other_odds(
