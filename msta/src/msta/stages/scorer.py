@@ -27,7 +27,7 @@ LEAST_SAMPLINGS = 2
 # three tells of the event: the paper finds 12% of UCF-Crime's, and a third are in such videos.
 PRIOR = math.log(1 / 2)
 WEIGHTS = (1.0, 1 / 3)  # of the model's log-odds, and of the words'
-CLEAR_ERRORS = 2.5  # a score this many standard errors from a threshold is clearly on its side
+CLEAR_ERRORS = 2.5  # a score this many standard errors above a threshold is clearly above it
 
 
 class _Context(NamedTuple):
@@ -93,7 +93,7 @@ class Scorer:
     ) -> dict[str, float]:
         """Return the score of each distinct text. With `title`, show progress.
 
-        With `threshold`, a text is also left alone once it is clearly on one side of it.
+        With `threshold`, a text is also left alone once it is under it, or clearly above it.
         """
         asked = {text: as_asked(text) for text in texts}
         found = self.block_scores(in_blocks(list(asked.values())), {}, title, threshold)
@@ -151,7 +151,7 @@ class Scorer:
         settled &= samplings >= LEAST_SAMPLINGS
         if threshold is not None:
             lead = logit(means) + self._prior - logit(np.array(threshold))
-            settled |= np.abs(lead) > CLEAR_ERRORS * error
+            settled |= (lead <= 0) | (lead > CLEAR_ERRORS * error)
         return settled
 
     def _other_odds(
