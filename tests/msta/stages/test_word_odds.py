@@ -30,6 +30,14 @@ def test_a_training_text_does_not_vouch_for_its_own_video(yard):
     assert np.sign(words(texts, {})).tolist() == [1, -1]
 
 
+def test_counting_only_some_texts_words_changes_none_of_their_odds(yard):
+    uneven, texts = yard[2:], ["man climbs", "rare1 zebra"]
+    some, every = WordOdds(uneven, texts), WordOdds(uneven)
+    assert some(texts, {}).tolist() == every(texts, {}).tolist()
+    assert "waits" in str(every.counts())
+    assert "waits" not in str(some.counts())
+
+
 def test_test_videos_and_generated_sentences_are_not_counted(yard, make_captions):
     unseen = make_captions({"unseen": (None, ["waits"])}, split="test")
     generated = yard[0] | {"kind": "generated", "video": None, "text": "waits"}

@@ -32,7 +32,6 @@ def label(
     template = load_prompt("label", preset, prompt)
     records = list(records)
     captions = training_captions(records)
-    evidence = Evidence.gather(records, options)
 
     def asked(caption: Record) -> bool:
         return options.ask_normal or bool(caption["video_label"])
@@ -42,6 +41,7 @@ def label(
         text = as_asked(caption["text"])
         labels[text] = labels.get(text) or bool(caption["video_label"])
     blocks = in_blocks(list(labels))
+    evidence = Evidence.gather(records, options, labels)
     with Model(model, options, cache) as llm:
         made_by = source("label", llm, options, template, [*evidence.deciding(), *blocks])
         if all(

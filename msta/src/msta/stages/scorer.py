@@ -2,9 +2,9 @@
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import compress, zip_longest
+from itertools import chain, compress, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -57,10 +57,15 @@ class Evidence(NamedTuple):
     words: WordOdds | None
 
     @classmethod
-    def gather(cls, records: Sequence[Record], options: LabelSettings) -> "Evidence":
-        """Read it from the records of the training split."""
-        counted = options.words and options.calibrate
-        return cls(training_examples(records), WordOdds(records) if counted else None)
+    def gather(
+        cls, records: Sequence[Record], options: LabelSettings, texts: Iterable[str] | None = None
+    ) -> "Evidence":
+        """Read it from the training split, for scoring `texts`, or any text if those are None."""
+        examples = training_examples(records)
+        if not (options.words and options.calibrate):
+            return cls(examples, None)
+        only = None if texts is None else chain(texts, (example.text for example in examples))
+        return cls(examples, WordOdds(records, only))
 
     def deciding(self) -> list[object]:
         """Return all in it that decides a score, as JSON can hold it."""

@@ -23,21 +23,25 @@ SMOOTHING = 2.0  # videos of each class that every word is taken to occur in
 class WordOdds:
     """Naive Bayes on the words of each training video's captions and summary."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
+    def __init__(self, records: Iterable[Record], only: Iterable[str] | None = None) -> None:
+        """Count every word, or to save memory those of the texts in `only`."""
+        wanted = None if only is None else {word for text in only for word in words(text)}
         own = [r for r in records if in_training(r, "caption") or in_training(r, "summary")]
         own.sort(key=itemgetter("video"))
         self._videos: tuple[Counter[str], Counter[str]] = (Counter(), Counter())  # by label
+        totals = [0, 0]
         for _, group in groupby(own, key=itemgetter("video")):
             found: set[str] = set()
             for record in group:
                 found.update(words(record["text"]))
-            self._videos[bool(record["video_label"])].update(found)
-        totals = [max(videos.total(), 1) for videos in self._videos]
-        self._scales = [min(totals) / total for total in totals]  # both classes weigh the same
+            label = bool(record["video_label"])
+            totals[label] += len(found)
+            self._videos[label].update(found if wanted is None else found & wanted)
+        self._scales = [min(totals) / (total or 1) for total in totals]  # the classes weigh alike
 
-    def counts(self) -> list[list[tuple[str, int]]]:
+    def counts(self) -> list[object]:
         """Return all that decides the odds."""
-        return [sorted(videos.items()) for videos in self._videos]
+        return [self._scales, *(sorted(videos.items()) for videos in self._videos)]
 
     def __call__(self, texts: Sequence[str], labels: Mapping[str, bool]) -> NDArray[np.float64]:
         """Return log-odds, not yet calibrated.
