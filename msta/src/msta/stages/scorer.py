@@ -80,7 +80,6 @@ class Scorer:
     ) -> None:
         self._llm, self._prompt, self._options = llm, prompt, options
         self._words = evidence.words
-        self._prior = PRIOR if options.calibrate else 0.0
         self._contexts: list[_Context] = []
         self._pools: list[list[Example]] = []
         self._known: list[Example] = []
@@ -92,6 +91,8 @@ class Scorer:
             held = min(HELD_OUT, len(pool) // 2) if options.calibrate else 0
             self._known += pool[:held] or pool[:1]
             self._pools.append(pool[held:])
+        # Calibration on few texts is timid already: with the whole prior, nothing would pass.
+        self._prior = PRIOR * len(self._known) / (2 * HELD_OUT) if options.calibrate else 0.0
 
     def scores(
         self, texts: Sequence[str], title: str | None = None, threshold: float | None = None
