@@ -82,12 +82,15 @@ def make_videos(size: float) -> None:
     draw_sample(".", train=round(size), test=0, seed=8)
 
 
-def _stage(name: str, before: str) -> Workload:
+def _stage(name: str, before: str, **settings: float) -> Workload:
     def python(msta, _) -> None:
-        records = getattr(msta, name)(msta.read_records(f"{before}.jsonl"), MODEL, cache="cache")
-        msta.write_records(records, f"{name}.jsonl")
+        records = msta.read_records(f"{before}.jsonl")
+        made = getattr(msta, name)(records, MODEL, cache="cache", **settings)
+        msta.write_records(made, f"{name}.jsonl")
 
-    return Workload(f"msta {name} {before}.jsonl {LLM} -o {name}.jsonl", f"{name}.jsonl", python)
+    options = "".join(f" --{key} {value}" for key, value in settings.items())
+    shell = f"msta {name} {before}.jsonl {LLM}{options} -o {name}.jsonl"
+    return Workload(shell, f"{name}.jsonl", python)
 
 
 FAMILIES: dict[Callable, dict[str, Workload]] = {
@@ -142,7 +145,8 @@ FAMILIES: dict[Callable, dict[str, Workload]] = {
     make_captions: {
         "summarize": _stage("summarize", "import"),
         "label": _stage("label", "summarize"),
-        "generate": _stage("generate", "label"),
+        # Ten videos calibrate too weakly for this model's sentences to pass 0.7.
+        "generate": _stage("generate", "label", threshold=0.5),
     },
     make_videos: {
         "extract": Workload(
