@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 
 from .errors import InputError
 from .text_files import shown
@@ -14,11 +13,13 @@ _NUMBER = re.compile(r"(\+?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:s|secs?|second
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.' ])\d{3})(?:\1\d{3})*")
 _GROUPED_DECIMAL = re.compile(_GROUPED.pattern + r"(?!\1)[.,]\d+")
 _WHOLE = re.compile(r"([-+]?\d{1,18})(?:[.,]0{1,2})?")
+# Full-width ASCII and no-break spaces only. NFKC would also read a superscript as one more digit.
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xA0: 0x20, 0x202F: 0x20}
 
 
 def plain(cell: str) -> str:
     """Return a keyword or a number in lower case, and in ASCII if it was typed full-width."""
-    return unicodedata.normalize("NFKC", cell).strip().casefold()
+    return cell.translate(_NARROW).strip().casefold()
 
 
 def parse_seconds(value: object, where: str) -> float:

@@ -91,6 +91,12 @@ def test_an_ambiguous_or_impossible_time_is_refused(text):
         parse_seconds(text, "here")
 
 
+def test_a_superscript_is_not_one_more_digit():
+    assert as_count("10\u00b2") is None
+    with pytest.raises(InputError, match="not a time"):
+        parse_seconds("10\u00b2", "here")
+
+
 def test_counts_may_be_grouped_but_not_fractional():
     texts = ["7183", "7,183", "7.183", "7183.0", "7.183E+03", "71.83", "x"]
     assert [as_count(text) for text in texts] == [7183] * 5 + [None] * 2
