@@ -56,7 +56,7 @@ def fit(
     # Read second: in a pipe, the index may be written while the dataset is being made.
     index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
     corpus = gather(index, records, chosen)
-    chosen = _suited(corpus.train, preset, settings)
+    chosen = _suited(chosen, corpus.train, preset, settings)
     if min(sum(v.label == label for v in corpus.train) for label in (0, 1)) < workers.count:
         raise InputError(f"{workers.count} processes need as many training videos of each class.")
 
@@ -70,9 +70,10 @@ def fit(
     return run
 
 
-def _suited(videos: Sequence[Video], preset: str, given: dict[str, Any]) -> Settings:
-    """Return the settings, with the defaults that depend on the training videos' length."""
-    plain = fit_settings(preset, **given)
+def _suited(
+    plain: Settings, videos: Sequence[Video], preset: str, given: dict[str, Any]
+) -> Settings:
+    """Return `plain` with the defaults that depend on the training videos' length."""
     rows = sorted(video.rows for video in videos)[9 * len(videos) // 10]
     defaults: dict[str, Any] = {}
     if plain.window is None:  # inputs longer than in training shift the scores
