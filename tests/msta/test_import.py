@@ -135,8 +135,11 @@ class TestFaults:
     def test_a_full_disk_is_one_message(self, table):
         with open("/dev/full", "wb") as full:
             done = subprocess.run([*MSTA, "import", table], stdout=full, stderr=subprocess.PIPE)
-        assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
-        assert done.stderr.startswith(b"msta: error: No space left on device. Free some space")
+        assert (done.returncode, done.stderr) == (
+            1,
+            b"msta: error: No space left on device. "
+            b"Free some space or write elsewhere, and run the command again.\n",
+        )
 
     def test_a_write_that_fails_halfway_keeps_the_input_that_it_was_to_replace(self, table):
         before = table.read_bytes()
