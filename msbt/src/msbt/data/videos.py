@@ -80,8 +80,13 @@ class Video:
         return min(counts) if stride else max(counts)
 
     @property
+    def times_known(self) -> bool:
+        """False for equal segments with no frame count: `frames` is then only a scale for rows."""
+        return self.frames_known or any(f.stride for f in self.features.values())
+
+    @property
     def seconds(self) -> float:
-        """The video's length."""
+        """The video's length, which means nothing unless `times_known`."""
         return self.frames / self.fps
 
 
