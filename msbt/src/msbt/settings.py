@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from ._common.errors import InputError
 from ._common.settings import resolve, setting
-
-TEXT = "text"  # the modality that comes from captions
+from .modalities import TEXT as TEXT
+from .modalities import parse_modalities
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ PRESETS: dict[str, dict[str, Mapping[str, Any]]] = {
 
 def fit_settings(preset: str = "default", **given: Any) -> Settings:
     """Return the chosen detector's preset, changed by what is `given`. None means unset."""
-    if isinstance(given.get("modalities"), list | tuple):
-        given["modalities"] = ",".join(given["modalities"])
+    if isinstance(given.get("modalities"), str | list | tuple):  # one spelling, for fingerprints
+        given["modalities"] = ",".join(sorted(parse_modalities(given["modalities"])))
     presets = PRESETS.get(str(given.get("detector")), PRESETS["msbt"])
     return resolve(Settings, presets, preset, given)

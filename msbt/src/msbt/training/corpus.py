@@ -1,7 +1,6 @@
 """What a run may learn from: its modalities, its two sets of videos and their texts."""
 
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from .._common.errors import InputError, some, suggest
 from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
+from ..modalities import parse_modalities
 from ..settings import TEXT, Settings
 from .screening import weak_modalities
 
@@ -114,7 +114,7 @@ def _modalities(videos: Sequence[Video], given: str | None, *, has_dataset: bool
     if has_dataset:
         present.add(TEXT)
     names = {name.lower(): name for name in present}
-    asked = set(re.findall(r"[^,;+\s]+", given.lower())) if given is not None else set(names)
+    asked = set(names if given is None else parse_modalities(given))
     for name in sorted(asked - set(names)):
         if name == TEXT:
             raise InputError("The text modality needs a dataset from msta. Give its file, or -.")

@@ -12,18 +12,14 @@ from safetensors.torch import load_file
 from torch import nn
 
 from .._common.errors import InputError, some
+from ..models.precision import choose_device, has_bfloat16
 from .sources import fingerprint
 
 
-def placement(precision: str) -> tuple[torch.device, torch.dtype]:
-    """The best device, and bfloat16 if it is allowed and the device computes it natively."""
-    if torch.cuda.is_available():
-        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-    elif torch.backends.mps.is_available():
-        device, native = "mps", False
-    else:
-        device, native = "cpu", bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.device(device), torch.bfloat16 if native and precision == "auto" else torch.float32
+def placement(precision: str, device: str | None = None) -> tuple[torch.device, torch.dtype]:
+    """The device, and bfloat16 if it is allowed and the device computes it natively."""
+    place = choose_device(device)
+    return place, torch.bfloat16 if precision == "auto" and has_bfloat16(place) else torch.float32
 
 
 def load_weights(network: nn.Module, path: Path, layout: str) -> None:
