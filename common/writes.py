@@ -16,7 +16,7 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
-def _naming(path: str | Path) -> Iterator[None]:
+def naming(path: str | Path) -> Iterator[None]:
     """Let a failed write name the file that the user asked for, and not its draft or nothing."""
     try:
         yield
@@ -32,7 +32,7 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     target = Path(path).resolve()
     draft = _beside(target)
     try:
-        with _naming(path):
+        with naming(path):
             yield draft
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
@@ -65,7 +65,7 @@ def atomic_folder(path: str | Path) -> Iterator[Path]:
     target = Path(path).resolve()
     draft, old = _beside(target), _beside(target)
     try:
-        with _naming(path):
+        with naming(path):
             draft.mkdir()
             yield draft
             if target.exists():
