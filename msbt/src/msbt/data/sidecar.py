@@ -1,10 +1,14 @@
 """`<video>.json`, which `msbt extract` leaves beside `<video>.npy` for `msbt index`."""
 
+import hashlib
 import json
+import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from .._common.errors import InputError
 from .._common.text_files import parse_json, read_text
@@ -23,6 +27,8 @@ class Sidecar:
     extractor: dict[str, Any]  # equal for features that one run can use together
     source: Path | None = None  # the video file or folder of frames
     stamp: Any = None  # any JSON, by which `extract` knows that the source is unchanged
+    shape: tuple[int, ...] = ()  # of the rows; older sidecars lack this and the digest
+    digest: str | None = None  # of the rows' bytes
 
 
 def write_sidecar(feature_file: Path, sidecar: Sidecar) -> None:
@@ -53,10 +59,31 @@ def read_sidecar(feature_file: Path) -> Sidecar | None:
             float(content["stride"]),
             dict(content["extractor"]),
             stamp=content.get("stamp"),
+            shape=tuple(map(int, content.get("shape") or ())),
+            digest=content.get("digest"),
         )
         source = content.get("source") and os.path.normpath(
             path.parent.resolve() / content["source"]
         )
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is damaged. Delete it and run `msbt extract` again.") from None
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise _damaged(path) from None
+    if not all(0 < number < math.inf for number in (sidecar.frames, sidecar.fps, sidecar.stride)):
+        raise _damaged(path)
     return replace(sidecar, source=Path(source)) if source else sidecar
+
+
+def rows_intact(feature_file: Path, sidecar: Sidecar) -> bool:
+    """Whether a feature file holds the very rows that its sidecar was written for."""
+    try:
+        rows = np.load(feature_file, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    if sidecar.digest is None:
+        return True
+    if not isinstance(rows, np.ndarray) or (rows.shape, rows.dtype) != (sidecar.shape, "<f4"):
+        return False
+    return hashlib.sha256(np.ascontiguousarray(rows).data).hexdigest() == sidecar.digest
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged. Delete it and its .npy, and run `msbt extract` again.")

@@ -20,7 +20,7 @@ class Captioner:
 
     def __init__(self, settings: CaptionSettings) -> None:
         self.settings = settings
-        self.device, self.dtype = placement(settings.precision)
+        self.device, self.dtype = placement(settings.precision, settings.device)
         with loading(settings.model):
             self.model = pretrained(
                 transformers.AutoModelForImageTextToText, settings.model, dtype=self.dtype

@@ -25,7 +25,7 @@ class _Encoder:
     """A model that turns each input into one vector."""
 
     def __init__(self, name: str, settings: ExtractSettings, kinds: tuple[str, ...]) -> None:
-        self.device, self.dtype = placement(settings.precision)
+        self.device, self.dtype = placement(settings.precision, settings.device)
         self.model, report = pretrained(
             transformers.AutoModel, name, dtype=self.dtype, output_loading_info=True
         )

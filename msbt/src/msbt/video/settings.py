@@ -5,6 +5,7 @@ from typing import Literal
 
 from .._common.errors import InputError, suggest
 from .._common.settings import Presets, setting
+from ..modalities import parse_modalities
 
 SNIPPET = 16  # frames
 MODALITIES = ("rgb", "flow", "audio")
@@ -15,11 +16,14 @@ class VideoSettings:
     """What every command that runs a model over videos shares."""
 
     fps: float = setting(
-        30.0, "Frame rate of a folder of frames; a file states its own.", low=0.01, high=1000
+        30.0, "Frame rate of a folder of frames, or a file that states none.", low=0.01, high=1000
     )
     batch_size: int = setting(8, "Pictures or clips that a model takes at once.", low=1)
     precision: Literal["auto", "float32"] = setting(
         "auto", "Arithmetic of the models; auto is bfloat16 where the hardware has it."
+    )
+    device: str = setting(
+        "auto", "Such as cpu, cuda:1 or mps. auto is a CUDA GPU if one can be used."
     )
 
 
@@ -55,7 +59,7 @@ class ExtractSettings(VideoSettings):
     @property
     def models(self) -> dict[str, str]:
         """The backbone named for each chosen modality."""
-        chosen = self.modalities.lower().replace(",", " ").split()
+        chosen = parse_modalities(self.modalities)
         return {modality: getattr(self, modality, "") for modality in chosen}
 
 

@@ -68,7 +68,7 @@ class VGGish:
         with torch.device("meta"):
             network = VGGishNetwork()
         load_weights(network, path, "harritaylor/torchvggish")
-        self.device, self.dtype = placement(settings.precision)
+        self.device, self.dtype = placement(settings.precision, settings.device)
         self.network = network.eval().to(self.device, self.dtype)
         self.listener = Listener(RATE, WINDOW + (STEPS - 1) * HOP)
         self.identity: dict[str, Any] = {
