@@ -1,6 +1,6 @@
 """A run: the folder that `fit` writes, with all that is needed to score a video.
 
-run.json              format version, settings, modalities, thresholds, how training went
+run.json              format version, settings, modalities, thresholds, digests, how training went
 detector.safetensors  the network and its feature statistics
 text/                 the text encoder, if captions are a modality
 curves.csv            losses and validation AUC, by epoch
@@ -8,7 +8,7 @@ curves.csv            losses and validation AUC, by epoch
 
 import csv
 import json
-import shutil
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -18,17 +18,29 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
-from ._common.errors import InputError
+from ._common.errors import InputError, is_out_of_memory, some
+from ._common.file_sets import digest, files_in
+from ._common.outputs import FolderClaim, FolderKind
 from ._common.text_files import parse_json, read_text
-from ._common.writes import atomic_folder
+from .integrity import changed_files, is_finite, zeroed_files
 from .models.detector import Detector
 from .models.precision import choose_device
 from .models.text import TextEncoder
 from .settings import Settings, fit_settings
 
 FORMAT = 1
-OWN_FILES = ("run.json", "detector.safetensors", "text", "curves.csv")
+# What transformers writes for an encoder and its tokenizer, and the MLP.
+ENCODER_FILES = tuple(
+    f"text/{name}"
+    for name in (
+        *("config.json", "model.safetensors", "model-*-of-*.safetensors", "head.safetensors"),
+        *("model.safetensors.index.json", "tokenizer.json", "tokenizer_config.json"),
+        *("special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
+        *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model"),
+    )
+)
 CURVE_COLUMNS = ("model", "epoch", "loss", "validation_loss", "validation_auc")
+_DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RuntimeError, OSError, SafetensorError)
 
 
 @dataclass(frozen=True)
@@ -64,13 +76,41 @@ class Run:
         return self.encoder is not None and self.settings.stages != "none"
 
 
+def run_files(folder: str | Path) -> list[Path]:
+    """The files that the run in this folder consists of. There are none if it holds no run."""
+    folder = Path(folder)
+    try:
+        facts = json.loads((folder / "run.json").read_bytes())
+    except (OSError, ValueError):
+        return []
+    if not isinstance(facts, dict) or not facts.keys() >= {"format", "widths", "encoder"}:
+        return []
+    files = [folder / "run.json"]
+    if isinstance(facts.get("digests"), dict):
+        return files + [folder / name for name in facts["digests"]]
+    patterns = ENCODER_FILES if facts["encoder"] else ()
+    return [*files, folder / "detector.safetensors", *(f for p in patterns for f in folder.glob(p))]
+
+
 def is_run(folder: Path) -> bool:
-    """Whether `fit` wrote this folder."""
-    return (folder / "run.json").is_file() and (folder / "detector.safetensors").is_file()
+    """Whether this folder holds a run that lacks no file."""
+    files = run_files(folder)
+    return bool(files) and all(file.is_file() for file in files)
 
 
-def save_run(run: Run, folder: str | Path, curves: Sequence[Mapping[str, Any]] = ()) -> None:
-    """Write a run whole or not at all, in place of any in `folder`. Other files there stay."""
+def _written_by_fit(folder: Path) -> list[Path]:
+    files, curves = run_files(folder), folder / "curves.csv"
+    header = ",".join(CURVE_COLUMNS).encode()
+    if files and curves.is_file() and curves.read_bytes().startswith(header):
+        files.append(curves)
+    return files
+
+
+RUN = FolderKind("run", ("run.json", "detector.safetensors", "curves.csv"), _written_by_fit)
+
+
+def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] = ()) -> None:
+    """Write a run whole or not at all, in place of any in the folder. Other files there stay."""
     facts = {
         "format": FORMAT,
         "settings": asdict(run.settings),
@@ -82,23 +122,20 @@ def save_run(run: Run, folder: str | Path, curves: Sequence[Mapping[str, Any]] =
         "threshold_without_captions": run.threshold_without_captions,
         "training": run.training,
     }
-    with atomic_folder(folder) as draft:
-        (draft / "run.json").write_text(json.dumps(facts, indent=2) + "\n")
+    with claim.replacing() as draft:
         (draft / "detector.safetensors").write_bytes(save(run.detector.state_dict()))
         if run.encoder is not None:
             run.encoder.save(draft / "text")
+        facts["digests"] = {name: digest(draft / name) for name in files_in(draft)}
+        (draft / "run.json").write_text(json.dumps(facts, indent=2) + "\n")
         with (draft / "curves.csv").open("w", newline="") as file:
             table = csv.DictWriter(file, CURVE_COLUMNS)
             table.writeheader()
             table.writerows(curves)
-        for other in Path(folder).glob("*"):
-            if other.name not in OWN_FILES:
-                copy: Any = shutil.copytree if other.is_dir() else shutil.copy2
-                copy(other, draft / other.name)
 
 
 def load_run(folder: str | Path, device: str | None = None) -> Run:
-    """Load a run, wherever it was trained, onto `device`: by default a GPU if there is one."""
+    """Check and load a run, wherever it was trained, onto `device`: by default a GPU if any."""
     folder, place = Path(folder), choose_device(device)
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} is not a run: it has no run.json. Make one with `msbt fit`.")
@@ -107,24 +144,39 @@ def load_run(folder: str | Path, device: str | None = None) -> Run:
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{folder} is a run of format {version}. Upgrade msbt to read it.")
     try:
-        settings = fit_settings(**facts["settings"])
-        # The fresh weights are replaced at once, and should not use up a caller's random numbers.
-        with torch.random.fork_rng(devices=[]):
-            detector = Detector(dict(facts["widths"]), settings, taught=facts["taught"])
-            detector.load_state_dict(load_file(folder / "detector.safetensors"))
-            encoder = None
-            if facts["encoder"]:
-                encoder = TextEncoder.load(folder / "text", settings.text_pooling).to(place)
-        return Run(
-            detector.to(place).eval(),
-            encoder,
-            dict(facts["extractors"]),
-            float(facts["threshold"]),
-            float(facts["threshold_without_captions"]),
-            facts["training"],
-        )
-    except (KeyError, TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
+        run = _read(folder, facts)
+    except _DAMAGE as error:
+        if is_out_of_memory(error):
+            raise
         cause = " ".join(str(error).split())[:200]
         raise InputError(
-            f"The run in {folder} is damaged or incomplete ({cause}). Copy the whole folder again."
+            f"The run in {folder} is damaged or incomplete ({cause}). Copy the whole folder again, "
+            "or fit a new run."
         ) from None
+    run.detector.to(place)
+    if run.encoder is not None:
+        run.encoder.to(place)
+    return run
+
+
+def _read(folder: Path, facts: Any) -> Run:
+    if changed := changed_files(folder, facts.get("digests", {})):
+        raise InputError(f"{some(changed)} changed since fit wrote it")
+    settings, weights = fit_settings(**facts["settings"]), folder / "detector.safetensors"
+    # The fresh weights are replaced at once, and should not use up a caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        detector = Detector(dict(facts["widths"]), settings, taught=facts["taught"])
+        detector.load_state_dict(load_file(weights))
+        encoder = None
+        if facts["encoder"]:
+            encoder = TextEncoder.load(folder / "text", settings.text_pooling)
+    if "digests" not in facts:
+        if not is_finite(detector) or (encoder is not None and not is_finite(encoder)):
+            raise InputError("some weights are not finite")
+        others = [f for f in run_files(folder) if f.suffix == weights.suffix and f != weights]
+        if zeroed := zeroed_files(detector, weights, others):
+            raise InputError(f"{some(f.relative_to(folder) for f in zeroed)} ends in zeros")
+    thresholds = float(facts["threshold"]), float(facts["threshold_without_captions"])
+    if not all(map(math.isfinite, thresholds)):
+        raise InputError("a threshold in run.json is not finite")
+    return Run(detector.eval(), encoder, dict(facts["extractors"]), *thresholds, facts["training"])

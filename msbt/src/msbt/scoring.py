@@ -147,6 +147,12 @@ def score_variants(
             if run.scores_text and inputs.texts is not None:
                 text = _smooth(run, cover @ p[own])[wanted]
                 blend = alpha * blend + (1 - alpha) * text
+            if not np.isfinite(blend).all():
+                raise InputError(
+                    f"The scores of {inputs.video.name} are not finite. Its features may be far "
+                    "larger than those that the run learned from; if not, fit again with a lower "
+                    "learning rate."
+                )
             results.append(
                 Scores(inputs.video.name, text, s[wanted].copy(), blend, captioned[wanted])
             )

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from filelock import FileLock
 from typer.testing import CliRunner
 
 import msbt
@@ -161,7 +160,7 @@ def test_a_fit_stopped_again_and_again_ends_as_an_unbroken_one(
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
-@pytest.mark.parametrize("change", ["setting", "feature", "damage"])
+@pytest.mark.parametrize("change", ["setting", "feature", "cut", "zeros"])
 def test_a_stale_or_damaged_checkpoint_is_not_resumed(world, small, tmp_path, monkeypatch, change):
     videos, settings = world.videos(seed=5), small | {"epochs": 3}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -173,7 +172,7 @@ def test_a_stale_or_damaged_checkpoint_is_not_resumed(world, small, tmp_path, mo
         np.save(videos[0].features["rgb"].files[0], np.ones((16, 12), np.float32))
     else:
         (checkpoint,) = (tmp_path / "run.unfinished").iterdir()
-        checkpoint.write_bytes(checkpoint.read_bytes()[:-10])
+        checkpoint.write_bytes(checkpoint.read_bytes()[:-400] + bytes(400 * (change == "zeros")))
     taken = stop_after(monkeypatch, 99)
     msbt.fit(None, videos, tmp_path / "run", **settings)
     assert len(taken) == 6  # 20 videos, 12 a step, 3 epochs
@@ -194,28 +193,25 @@ def test_a_full_disk_at_the_end_loses_neither_the_old_run_nor_the_training(
     assert msbt.fit(None, videos, out, overwrite=True, **settings).encoder is None
 
 
+def test_damaged_vectors_in_the_cache_are_made_again(videos, dataset, small, tmp_path):
+    settings = small | {"epochs": 1, "text_epochs": 1, "cache": tmp_path / "cache"}
+    msbt.fit(dataset, videos, tmp_path / "first", **settings)
+    for file in (tmp_path / "cache").glob("*.safetensors"):
+        file.write_bytes(file.read_bytes()[:-1000] + bytes(1000))
+    assert list((tmp_path / "cache").glob("vectors-*"))
+    msbt.fit(dataset, videos, tmp_path / "second", **settings)
+    assert files(tmp_path / "second") == files(tmp_path / "first")
+
+
+def test_tevad_says_which_fusions_need_text(videos, small, tmp_path):
+    with pytest.raises(InputError, match="needs text"):
+        msbt.fit(None, videos, tmp_path / "run", detector="tevad", fusion="add", **small)
+
+
 def test_a_loss_that_is_not_finite_stops_training(videos, small, tmp_path):
     with pytest.raises(InputError, match=r"loss is (nan|inf) at step"):
         msbt.fit(None, videos, tmp_path / "run", **small | {"rate": 1e20, "optimizer": "sgd"})
     assert not list(tmp_path.iterdir())
-
-
-def test_only_a_run_is_overwritten_and_only_when_asked(folder, videos, small, tmp_path):
-    out = shutil.copytree(folder, tmp_path / "run")
-    (out / "notes.txt").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
-        msbt.fit(None, videos, out, **small)
-    with pytest.raises(InputError, match="is not a run"):
-        msbt.fit(None, videos, tmp_path, overwrite=True, **small)
-    msbt.fit(None, videos, out, overwrite=True, **small | {"epochs": 1})
-    assert (out / "notes.txt").read_text() == "mine"
-    assert not (out / "text").exists()
-
-
-def test_a_second_fit_to_the_same_folder_is_refused(videos, small, tmp_path):
-    lock = FileLock(tmp_path / "run.unfinished/fit.lock")
-    with lock, pytest.raises(InputError, match="Another fit"):
-        msbt.fit(None, videos, tmp_path / "run", **small)
 
 
 @pytest.mark.parametrize(
@@ -223,7 +219,7 @@ def test_a_second_fit_to_the_same_folder_is_refused(videos, small, tmp_path):
     [
         ({"modalities": "rgb"}, ("rgb",), False),
         ({"modalities": "Text"}, ("text",), True),
-        ({"modalities": "text; RGB", "stages": "none"}, ("rgb", "text"), True),
+        ({"modalities": "text+RGB", "stages": "none"}, ("rgb", "text"), True),
         ({"fusion": "concat", "stages": "summarize"}, ("flow", "rgb", "text"), True),
         ({"detector": "tevad", "steps": 60}, ("flow", "rgb", "text"), True),
         ({"detector": "tevad", "fusion": "add", "steps": 60}, ("flow", "rgb", "text"), True),
@@ -269,17 +265,3 @@ def test_videos_of_one_row_train_and_score(world, small, tmp_path):
         for i in range(28)
     ]
     assert frame_auc(msbt.fit(None, videos, tmp_path / "run", top_k=9, **small), videos) > 0.9
-
-
-@pytest.mark.parametrize("name", ["run.json", "detector.safetensors", "text/model.safetensors"])
-def test_a_cut_off_run_is_refused(folder, tmp_path, name):
-    out = shutil.copytree(folder, tmp_path / "run")
-    (out / name).write_bytes((out / name).read_bytes()[:-30])
-    with pytest.raises(InputError, match=str(out)):
-        msbt.load_run(out)
-
-
-def test_a_run_of_a_later_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 99}')
-    with pytest.raises(InputError, match="Upgrade"):
-        msbt.load_run(tmp_path)

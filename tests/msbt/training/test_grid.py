@@ -67,6 +67,38 @@ def test_variants_share_what_they_can_and_a_rerun_trains_nothing(files, small, t
     assert not steps
 
 
+def test_a_default_for_short_clips_is_not_taken_for_the_usual_one(world, small, tmp_path):
+    clips = [
+        world.video(f"clip{i}", "train" if i < 8 else "test", 4, (0, 2) * (i % 2))
+        for i in range(10)
+    ]
+    msbt.write_index(clips, tmp_path / "clips.jsonl")
+    given = small | {"rows": ["", "contrast=true", "contrast=false"], "seeds": 1, "epochs": 1}
+    runs = [x["runs"][0] for x in msbt.grid(None, tmp_path / "clips.jsonl", tmp_path, **given)]
+    assert [msbt.load_run(run).settings.contrast for run in runs] == [False, True, False]
+    assert runs[0] == runs[2]
+
+
+@pytest.mark.parametrize("damage", [(b"}", b"\0"), (b'"videos": 8', b'"videos": 9')])
+def test_a_damaged_result_is_measured_again(files, small, tmp_path, steps, damage):
+    given = small | {"seeds": 1, "epochs": 1}
+    lines = msbt.grid(None, files[1], tmp_path, **given)
+    (result,) = (tmp_path / "results").iterdir()
+    assert damage[0] in result.read_bytes()
+    result.write_bytes(result.read_bytes().replace(*damage))
+    steps.clear()
+    assert msbt.grid(None, files[1], tmp_path, **given) == lines
+    assert not steps
+
+
+def test_a_file_in_the_way_is_refused_before_training(files, tmp_path, steps):
+    (tmp_path / "results").write_text("mine")
+    for out, message in [(tmp_path, "results is a file"), (files[1], "also an input")]:
+        with pytest.raises(InputError, match=message):
+            msbt.grid(None, files[1], out)
+    assert not steps
+
+
 def test_costs_are_those_worked_out_by_hand(files, small, tmp_path):
     given = small | {"modalities": "rgb", "fusion": "concat", "direct": False, "epochs": 1}
     (result,) = msbt.grid(None, files[1], tmp_path, seeds=1, **given)[0]["results"]

@@ -1,7 +1,5 @@
 """`msbt fit`."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +14,9 @@ Dataset = Annotated[
 ]
 Videos = Annotated[Path, Option(help="The index, from `msbt index`.")]
 Preset = Annotated[str, Option(help="default, or paper for the published recipe.")]
-Device = Annotated[str, Option(help="Such as cpu or cuda:1. auto is a GPU if there is one.")]
+Device = Annotated[
+    str, Option(help="Such as cpu, cuda:1 or mps. auto is a CUDA GPU if one can be used.")
+]
 
 
 @options_from(Settings)
@@ -52,8 +52,3 @@ def fit(
         **settings,
     )
     note(f"The run is in {out}, with the weights of epoch {run.training['best_epoch']}.")
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        # Torch's communication threads can abort the interpreter while it shuts down, and torchrun
-        # then reports a failure. The run is whole and every process has finished, so skip that.
-        sys.stdout.flush()
-        os._exit(0)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .._common.errors import InputError
 from .inputs import real_rows
 from .kernels import Dropout, Linear
 
@@ -30,11 +31,11 @@ class TEVAD(nn.Module):
     ) -> None:
         super().__init__()
         if fusion not in FUSIONS:
-            raise ValueError(f"There is no fusion {fusion!r}. Choose from: {', '.join(FUSIONS)}.")
+            raise InputError(f"There is no fusion {fusion!r}. Choose from: {', '.join(FUSIONS)}.")
         text = widths.get("text", 0)
         visual = sum(widths.values()) - text
         if fusion != "concat" and not (text and visual):
-            raise ValueError(f"The fusion {fusion!r} needs text and another modality; use concat.")
+            raise InputError(f"The fusion {fusion!r} needs text and another modality; use concat.")
         self.widths, self.fusion = dict(widths), fusion
         self.out_features = visual + text if fusion == "concat" else text
         self.temporal = nn.ModuleDict(

@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from .._common.errors import InputError
 from .kernels import use_fast_kernels
 from .precision import mixed_precision
+from .pretrained import loading, pretrained, quietly
 
 # What one more pass through the encoder costs, counted in padding tokens. A GPU spends its time
 # launching kernels, and a CPU on the tokens themselves.
@@ -39,23 +39,11 @@ class TextEncoder(nn.Module):
     def pretrained(cls, name: str | Path, pooling: str = "mean") -> "TextEncoder":
         """Load a model from the Hub or a folder, with a fresh MLP. Only safetensors are read."""
         from transformers import AutoModel, AutoTokenizer
-        from transformers.utils import logging
 
-        logging.disable_progress_bar()
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # it would list the pretraining heads that go unused
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            backbone = AutoModel.from_pretrained(
-                name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"The text encoder {str(name)!r} did not load: {str(error).splitlines()[0]} "
-                "Name a model on the Hub, or a folder, whose weights are in safetensors."
-            ) from None
-        finally:
-            logging.set_verbosity(verbosity)
+        remedy = "Name a text encoder on the Hub, or a folder, whose weights are in safetensors."
+        with loading(name, remedy):
+            tokenizer = pretrained(AutoTokenizer, name)
+            backbone = pretrained(AutoModel, name, use_safetensors=True, dtype=torch.float32)
         return cls(backbone, tokenizer, pooling)
 
     @classmethod
@@ -67,7 +55,8 @@ class TextEncoder(nn.Module):
 
     def save(self, folder: Path) -> None:
         """Write a folder that `transformers` also loads."""
-        self.backbone.save_pretrained(folder)
+        with quietly():
+            self.backbone.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
         save_file(self.head.state_dict(), folder / "head.safetensors")
 

@@ -2,23 +2,26 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from .._common.errors import InputError
 from .._common.progress import note
 from .._common.writes import atomic_file
 
-FORMAT = 1
+FORMAT = 2
+
+_CHECKPOINT = r"(text|detector)-[0-9a-f]{20}\.safetensors"
+_LEFTOVER = rf"{_CHECKPOINT}\.lock|\.{_CHECKPOINT}\.[0-9a-f]{{8}}\.partial"
 
 
 @dataclass
@@ -34,41 +37,55 @@ class Checkpoint:
     def write(self, path: Path) -> None:
         facts = {name: value for name, value in vars(self).items() if name != "tensors"}
         flat = {
-            f"{part}/{name}": tensor.contiguous()
+            f"{part}/{name}": tensor.cpu().contiguous()
             for part, tensors in self.tensors.items()
             for name, tensor in tensors.items()
         }
-        with atomic_file(path) as file:
-            file.write(save(flat, {"facts": json.dumps(facts)}))
+        write_tensors(path, flat, facts)
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         """Read a checkpoint. If there is none, or it is damaged, training starts from step 0."""
-        if not path.exists():
-            return cls()
-        try:
-            with safe_open(path, "pt") as file:
-                tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
-                for key in list(file.keys()):
-                    part, name = key.split("/", 1)
-                    tensors[part][name] = file.get_tensor(key).clone()
-                return cls(**json.loads(file.metadata()["facts"]), tensors=dict(tensors))
-        except (SafetensorError, KeyError, TypeError, ValueError):
-            note(f"{path} is damaged, so that part of training starts again.")
-            return cls()
+        flat, facts = read_tensors(path) or ({}, {})
+        tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in flat.items():
+            part, name = key.split("/", 1)
+            tensors[part][name] = tensor
+        return cls(**facts, tensors=dict(tensors))
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], facts: Any = None) -> None:
+    """Store tensors and a JSON value, with a digest of both."""
+    text = json.dumps(facts)
+    with atomic_file(path) as file:
+        file.write(save(tensors, {"facts": text, "digest": _digest(tensors, text)}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any] | None:
+    """What `write_tensors` stored. None if there is no such file, or if it is damaged."""
+    if not path.exists():
+        return None
+    with suppress(SafetensorError), safe_open(path, "pt") as file:
+        tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
+        stated = file.metadata() or {}
+        if stated.get("digest") == _digest(tensors, stated.get("facts", "")):
+            return tensors, json.loads(stated["facts"])
+    note(f"{path} is damaged, so that part of the work is done again.")
+    return None
+
+
+def _digest(tensors: Mapping[str, Tensor], facts: str) -> str:
+    found = hashlib.sha256(facts.encode())
+    for name, tensor in sorted(tensors.items()):
+        found.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        if tensor.numel():
+            found.update(tensor.cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return found.hexdigest()
 
 
 def fingerprint(*facts: Any) -> str:
     """A short name for JSON values, which changes whenever they do."""
     return hashlib.sha256(json.dumps([FORMAT, *facts], default=str).encode()).hexdigest()[:20]
-
-
-def digest(path: str | Path | None) -> str | None:
-    """A name for a file's content."""
-    if path is None:
-        return None
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def stamps(*files: Path) -> list[tuple[str, int, int]]:
@@ -78,24 +95,20 @@ def stamps(*files: Path) -> list[tuple[str, int, int]]:
 
 @contextmanager
 def unfinished(out: Path, *, leads: bool) -> Iterator[Path]:
-    """Yield `<out>.unfinished`, for one `fit` alone. It stays only if there is work to resume."""
+    """Yield `<out>.unfinished`, which stays only if it holds work to resume or a user's files.
+
+    The leader must hold the lock of `out`.
+    """
     folder = out.with_name(f"{out.name}.unfinished")
     folder.mkdir(parents=True, exist_ok=True)
-    if not leads:
-        yield folder
-        return
-    lock = FileLock(folder / "fit.lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another fit is writing {out}. Wait, or choose another --out.") from None
-    ours = ["fit.lock", "*.safetensors.lock", ".*.partial"]
+    ours = _LEFTOVER
     try:
         yield folder
-        ours += ["text-*.safetensors", "detector-*.safetensors"]
+        ours += f"|{_CHECKPOINT}"
     finally:
-        lock.release()
-        for file in [file for pattern in ours for file in folder.glob(pattern)]:
-            file.unlink(missing_ok=True)
-        with suppress(OSError):
-            folder.rmdir()
+        if leads:
+            for file in folder.glob("*"):
+                if re.fullmatch(ours, file.name):
+                    file.unlink()
+            with suppress(OSError):
+                folder.rmdir()

@@ -1,20 +1,21 @@
 """`fit`: the text encoder, then the detector, then the thresholds."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .._common.errors import InputError
+from .._common.outputs import claim_folder
 from .._common.progress import note
 from .._common.records import Record, check_records, read_records
 from ..data import Video, read_index
 from ..models.detector import Detector
 from ..models.text import TextEncoder
-from ..runs import Run, is_run, save_run
+from ..runs import ENCODER_FILES, RUN, Run, save_run
 from ..settings import CLIP_ROWS, FOR_CLIPS, SCORING_ONLY, TEXT, Settings, fit_settings
 from .checkpoints import fingerprint, stamps, unfinished
 from .corpus import Corpus, gather
@@ -44,36 +45,49 @@ def fit(
     encoders and detectors stay in `cache`, if one is given, for runs that would train the same.
     """
     chosen, target = fit_settings(preset, **settings), Path(out).resolve()
-    _check_target(target, overwrite)
     workers = Workers(device)
-    records = None
-    if isinstance(dataset, str | Path):
-        if str(dataset) == "-" and workers.count > 1:
-            raise InputError("Several processes cannot share standard input. Give a file.")
-        records = read_records(dataset, encoding)
-    elif dataset is not None:
-        records = list(check_records(dataset))
-    # Read second: in a pipe, the index may be written while the dataset is being made.
-    index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
-    corpus = gather(index, records, chosen)
-    chosen = _suited(chosen, corpus.train, preset, settings)
-    if min(sum(v.label == label for v in corpus.train) for label in (0, 1)) < workers.count:
-        raise InputError(f"{workers.count} processes need as many training videos of each class.")
+    inputs = [given for given in (dataset, videos) if isinstance(given, str | Path)]
+    inputs += [chosen.text_encoder, *Path(chosen.text_encoder).glob("*")]
+    with claim_folder(out, RUN, inputs=inputs) if workers.leads else nullcontext() as claim:
+        if claim and claim.ours and not overwrite:
+            raise InputError(f"{out} holds a finished run. Give --overwrite, or another --out.")
+        records = _records(dataset, encoding, workers)
+        # Read second: in a pipe, the index may be written while the dataset is being made.
+        index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
+        corpus = gather(index, records, chosen)
+        chosen = suited_settings(corpus.train, preset, settings)
+        if min(sum(v.label == label for v in corpus.train) for label in (0, 1)) < workers.count:
+            raise InputError(
+                f"{workers.count} processes need as many training videos of each class."
+            )
+        if claim:
+            claim.add_inputs(f for v in index for own in v.features.values() for f in own.files)
+            if corpus.captions and TEXT in corpus.modalities:
+                claim.reserve("text", *ENCODER_FILES)
+        workers.wait()  # no process makes a folder before the leader has its claim
 
-    with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):
-        run, curves = _train(corpus, chosen, workers, folder, Path(cache) if cache else None)
-        run = with_thresholds(run, corpus, workers)
-        if workers.leads:
-            _check_target(target, overwrite)
-            save_run(run, target, curves)
+        with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):
+            run, curves = _train(corpus, chosen, workers, folder, Path(cache) if cache else None)
+            run = with_thresholds(run, corpus, workers)
+            if claim:
+                save_run(run, claim, curves)
     workers.wait()
     return run
 
 
-def _suited(
-    plain: Settings, videos: Sequence[Video], preset: str, given: dict[str, Any]
-) -> Settings:
-    """Return `plain` with the defaults that depend on the training videos' length."""
+def _records(
+    dataset: str | Path | Iterable[Record] | None, encoding: str, workers: Workers
+) -> list[Record] | None:
+    if not isinstance(dataset, str | Path):
+        return None if dataset is None else list(check_records(dataset))
+    if str(dataset) == "-" and workers.count > 1:
+        raise InputError("Several processes cannot share standard input. Give a file.")
+    return read_records(dataset, encoding)
+
+
+def suited_settings(videos: Sequence[Video], preset: str, given: Mapping[str, Any]) -> Settings:
+    """Return the settings, with the defaults that depend on the training videos' length."""
+    plain = fit_settings(preset, **given)
     rows = sorted(video.rows for video in videos)[9 * len(videos) // 10]
     defaults: dict[str, Any] = {}
     if plain.window is None:  # inputs longer than in training shift the scores
@@ -81,14 +95,6 @@ def _suited(
     if rows <= CLIP_ROWS and (preset, plain.detector) == ("default", "msbt"):
         defaults |= FOR_CLIPS
     return fit_settings(preset, **defaults | {k: v for k, v in given.items() if v is not None})
-
-
-def _check_target(out: Path, overwrite: bool) -> None:
-    if is_run(out):
-        if not overwrite:
-            raise InputError(f"{out} holds a finished run. Give --overwrite, or another --out.")
-    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} exists and is not a run. Give a new or empty folder as --out.")
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,28 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from .._common.errors import InputError
+from .._common.file_sets import digest
+from .._common.outputs import claim_store
 from .._common.progress import note
 from .._common.writes import atomic_file
-from ..data import read_index
+from ..data import Video, read_index
 from ..evaluation.evaluate import evaluate
 from ..evaluation.settings import eval_settings
 from ..runs import is_run, load_run
 from ..settings import fit_settings
-from .checkpoints import digest, fingerprint, stamps
-from .fit import fit
+from .checkpoints import fingerprint, stamps
+from .corpus import hold_out
+from .fit import fit, suited_settings
+from .text import encoder_identity
 from .variants import COUNTED_ROWS, Variant, variants
+
+
+@dataclass(frozen=True)
+class _Index:
+    """The videos, and a name that changes whenever they or their features do."""
+
+    videos: Sequence[Video]
+    key: str
 
 
 @dataclass(frozen=True)
@@ -64,32 +76,49 @@ def grid(
         raise InputError("A grid reads its inputs many times. Give files, not standard input.")
     common = {"videos": videos, "device": device}
     scope = {"only": only, "split": eval_settings({"split": split}).split}
-    features = [f for v in read_index(videos) for m in v.features.values() for f in m.files]
-    index = fingerprint(digest(videos), stamps(*features))
+    out, listed = Path(out), read_index(videos)
+    features = [f for v in listed for m in v.features.values() for f in m.files]
+    index = _Index(listed, fingerprint(digest(videos), stamps(*features)))
     base = {"dataset": dataset, **{k: v for k, v in settings.items() if v is not None}}
     planned = [
-        [_cell(name, {**base, **changes}, n, Path(out), index, common, scope) for n in range(seeds)]
+        [_cell(name, {**base, **changes}, n, out, index, common, scope) for n in range(seeds)]
         for name, changes in variants(rows, vary)
     ]
+    every = {cell.result: cell for cells in planned for cell in cells}
+    inputs = [videos, only, *(cell.fitting["dataset"] for cell in every.values())]
+    inputs += [cell.evaluating["captions"] for cell in every.values()]
 
-    # Variants that differ only in how they are evaluated share a run, and so a process.
-    waiting: dict[Path, list[_Cell]] = {}
-    for cell in (cell for cells in planned for cell in cells if not cell.result.exists()):
-        waiting.setdefault(cell.run, []).append(cell)
-    errors: dict[Path, str] = {}
-    with _pool(min(jobs, len(waiting))) as spread:
-        for done, found in enumerate(spread(_complete, waiting.values()), 1):
-            errors |= found
-            note(f"Grid: {done:,} of {len(waiting):,} runs done.")
-    return [
-        {
-            "name": cells[0].name,
-            "runs": [str(cell.run) for cell in cells],
-            "results": [json.loads(c.result.read_text()) for c in cells if c.result not in errors],
-            "errors": [errors[cell.result] for cell in cells if cell.result in errors],
-        }
-        for cells in planned
-    ]
+    with claim_store(out, inputs=inputs), claim_store(out / "results"), claim_store(out / "cache"):
+        # Variants that differ only in how they are evaluated share a run, and so a process.
+        waiting: dict[Path, list[_Cell]] = {}
+        for cell in (cell for cell in every.values() if _stored(cell.result) is None):
+            waiting.setdefault(cell.run, []).append(cell)
+        errors: dict[Path, str] = {}
+        with _pool(min(jobs, len(waiting))) as spread:
+            for done, found in enumerate(spread(_complete, waiting.values()), 1):
+                errors |= found
+                note(f"Grid: {done:,} of {len(waiting):,} runs done.")
+        return [
+            {
+                "name": cells[0].name,
+                "runs": [str(cell.run) for cell in cells],
+                "results": [_stored(cell.result) for cell in cells if cell.result not in errors],
+                "errors": [errors[cell.result] for cell in cells if cell.result in errors],
+            }
+            for cells in planned
+        ]
+
+
+def _stored(path: Path) -> dict[str, Any] | None:
+    """A cell's result. None if there is none yet, or if it is damaged."""
+    if not path.exists():
+        return None
+    with suppress(ValueError, TypeError, KeyError):
+        result = dict(json.loads(path.read_bytes()))
+        if result.pop("digest") == fingerprint(result):
+            return result
+    note(f"{path} is damaged, so that run is evaluated again.")
+    return None
 
 
 def _cell(
@@ -97,7 +126,7 @@ def _cell(
     given: Mapping[str, Any],
     repeat: int,
     out: Path,
-    index: str,
+    index: _Index,
     common: Mapping[str, Any],
     scope: Mapping[str, Any],
 ) -> _Cell:
@@ -106,17 +135,26 @@ def _cell(
     dataset = given.pop("dataset")
     files = [dataset, given.pop("captions", dataset)]
     dataset, captions = (None if str(file).lower() == "none" else file for file in files)
-    settings = vars(fit_settings(**given))
-    settings = settings | {"seed": settings["seed"] + repeat}
-    run = out / f"run-{fingerprint(settings, digest(dataset), index)}"
-    measured = fingerprint(digest(captions), digest(scope["only"]), scope["split"])
+    preset = given.pop("preset", "default")
+    plain = fit_settings(preset, **given)
+    given["seed"] = plain.seed + repeat
+    # As `fit` will resolve them: on short clips, an unset setting and its usual default differ.
+    training, _ = hold_out(index.videos, plain.validation, given["seed"])
+    settings = suited_settings(training, preset, given)
+    learned = fingerprint(vars(settings), encoder_identity(settings), _content(dataset), index.key)
+    run = out / f"run-{learned}"
+    measured = fingerprint(_content(captions), _content(scope["only"]), scope["split"])
     return _Cell(
         name,
         run,
         out / "results" / f"{run.name}-{measured}.json",
-        {"dataset": dataset, "cache": out / "cache", **common, **given, "seed": settings["seed"]},
+        {"dataset": dataset, "cache": out / "cache", "preset": preset, **common, **given},
         {"captions": captions, **common, **scope},
     )
+
+
+def _content(file: str | Path | None) -> str | None:
+    return None if file is None else digest(file)
 
 
 @contextmanager
@@ -141,13 +179,13 @@ def _complete(cells: Sequence[_Cell]) -> dict[Path, str]:
         try:
             if not is_run(cell.run):
                 note(f"Grid: {cell.name}, seed {cell.fitting['seed']}.")
-                fit(out=cell.run, **cell.fitting)
+                fit(out=cell.run, overwrite=True, **cell.fitting)
             result = evaluate(cell.run, bootstrap=0, **cell.evaluating) | cost(cell.run)
         except InputError as error:
             errors[cell.result] = str(error)
             continue
         with atomic_file(cell.result) as file:
-            file.write(json.dumps(result).encode())
+            file.write(json.dumps(result | {"digest": fingerprint(result)}).encode())
     return errors
 
 

@@ -123,7 +123,9 @@ def _batches(lesson: Lesson, epoch: int, workers: Workers) -> np.ndarray:
 def _seed(device: torch.device, *numbers: int) -> None:
     seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
+    if device.type == "cuda":  # `torch.cuda.manual_seed` would seed the current GPU, not this one
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
 
 

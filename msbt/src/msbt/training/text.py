@@ -6,14 +6,12 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from .._common.writes import atomic_file
 from ..models.precision import mixed_precision
 from ..models.text import TextEncoder
 from ..settings import Settings
-from .checkpoints import Checkpoint, fingerprint, stamps
+from .checkpoints import Checkpoint, fingerprint, read_tensors, stamps, write_tensors
 from .loop import Lesson, train
 from .workers import Workers
 
@@ -69,13 +67,11 @@ def embedder(encoder: TextEncoder, settings: Settings, cache: Path | None, key: 
 
     def embed(texts: Sequence[str]) -> tuple[Tensor, Tensor]:
         path = cache and cache / f"vectors-{fingerprint(key, texts)}.safetensors"
-        if path and path.exists():
-            found = load_file(path)
-            return found["vectors"], found["p"]
+        if path and (found := read_tensors(path)):
+            return found[0]["vectors"], found[0]["p"]
         vectors, p = encoder.embed(texts, mixed=settings.precision == "mixed")
         if path:
-            with atomic_file(path) as file:
-                file.write(save({"vectors": vectors, "p": p}))
+            write_tensors(path, {"vectors": vectors, "p": p})
         return vectors, p
 
     return embed

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common.errors import InputError
 from .._common.progress import note
 from ..data import Video, row_edges
 from ..evaluation.events import threshold_for
@@ -45,8 +44,6 @@ def with_thresholds(run: Run, corpus: Corpus, workers: Workers) -> Run:
 
 
 def _threshold(videos: Sequence[Video], scores: Sequence[NDArray], rate: float) -> float:
-    if not all(np.isfinite(own).all() for own in scores):
-        raise InputError("The trained detector's scores are not finite. Lower its learning rate.")
     pairs = list(zip(videos, scores, strict=True))
     normal = np.concatenate([own for video, own in pairs if not video.label])
     frames = np.concatenate([np.diff(row_edges(video)) for video in videos if not video.label])

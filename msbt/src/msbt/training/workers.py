@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -19,6 +20,9 @@ class Workers:
     def __init__(self, device: str | None = None) -> None:
         self.device, self.rank, self.count = choose_device(device), 0, 1
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            # Its default arguments hold the group that exists when it is first imported, which an
+            # optimizer would do later. The group's threads could then never be ended.
+            import_module("torch.distributed.nn.functional")
             from accelerate import PartialState
 
             joined = torch.distributed.is_initialized()

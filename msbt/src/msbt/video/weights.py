@@ -1,7 +1,5 @@
 """Loading models without running code from their files, and telling one model from another."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -11,9 +9,20 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from .._common.errors import InputError, some
+from .._common.errors import InputError, is_out_of_memory, some
 from ..models.precision import choose_device, has_bfloat16
+from ..models.pretrained import loading as loading
+from ..models.pretrained import pretrained as pretrained
 from .sources import fingerprint
+
+_UNREADABLE = (
+    UnpicklingError,
+    SafetensorError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    AttributeError,
+)
 
 
 def placement(precision: str, device: str | None = None) -> tuple[torch.device, torch.dtype]:
@@ -32,7 +41,9 @@ def load_weights(network: nn.Module, path: Path, layout: str) -> None:
         else:
             state = torch.load(path, map_location="cpu", weights_only=True)
         state = {key.removeprefix("module."): value for key, value in state.items()}
-    except (UnpicklingError, SafetensorError, RuntimeError, EOFError, LookupError, AttributeError):
+    except _UNREADABLE as error:
+        if is_out_of_memory(error):
+            raise
         raise InputError(
             f"{path} is not a plain file of weights: it is cut off, or holds other objects. "
             "Download it again, or save the model's state_dict alone."
@@ -44,34 +55,6 @@ def load_weights(network: nn.Module, path: Path, layout: str) -> None:
             f"{path} is not in the layout of {layout}: {some(wrong, 3)} missing or misshapen."
         )
     network.load_state_dict({key: state[key] for key in wanted}, strict=False, assign=True)
-
-
-@contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Load from `transformers` without its chatter, and with one message if that fails."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"The model {name!r} cannot be loaded: {reason} Give a Hub name or a model's folder."
-        ) from None
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
-def pretrained(kind: Any, name: str, **options: Any) -> Any:
-    """`kind.from_pretrained`, which never runs code that came with the model."""
-    return kind.from_pretrained(name, trust_remote_code=False, **options)
 
 
 def model_identity(name: str) -> dict[str, Any]:
