@@ -1,9 +1,11 @@
 import json
 import os
 import re
+import tracemalloc
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 from pytest import approx
 from typer.testing import CliRunner
 
@@ -25,7 +27,8 @@ def write_scores(path, scores):
 
 
 def run(options):
-    command = ["eval", "--videos", "videos.jsonl", "--bootstrap", "20", *options.split()]
+    command = ["eval", "--videos", "videos.jsonl", *options.split()]
+    command += [] if "--bootstrap" in options else ["--bootstrap", "20"]
     return CliRunner().invoke(app, command, catch_exceptions=False).stdout
 
 
@@ -52,6 +55,37 @@ def test_the_table_has_a_difference_the_classes_and_what_was_not_measured():
     assert re.search("needs captions .*: AUC, captioned frames", table)
     for name in ("roc", "precision-recall"):
         assert Path(f"plots/{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_plots_replace_only_plots_that_eval_drew():
+    run("--scores ours.jsonl --plots plots")
+    Path("plots/.plots.files.json").unlink()  # as version 0.1.0 left them
+    run("--scores ours.jsonl --plots plots")
+    Path("plots/.plots.files.json").unlink()
+    Figure().savefig("plots/roc.png")
+    mine = Path("plots/roc.png").read_bytes()
+    with pytest.raises(InputError, match=r"Will not replace .*roc\.png"):
+        run("--scores ours.jsonl --plots plots")
+    with pytest.raises(InputError, match="also an input"):
+        run("--scores ours.jsonl --plots ours.jsonl")
+    assert Path("plots/roc.png").read_bytes() == mine
+
+
+def test_memory_does_not_grow_with_the_frames():
+    frames = 100_000_000
+    videos = [Video("days", 1, "test", frames, spans=((frames // 4, frames // 2),))]
+    caption = {"kind": "caption", "split": "test", "video": "days", "text": "x", "duration": None}
+    captions = [caption | {"start": 0, "end": frames / 60}]
+    write_scores("days.jsonl", {"days": [0.1, 0.8, 0.9, 0.2]})
+    evaluate(None, VIDEOS, scores="ours.jsonl", bootstrap=0)  # so that imports are not counted
+    tracemalloc.start()
+    try:
+        result = evaluate(None, videos, scores="days.jsonl", captions=captions, bootstrap=2)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (result["auc"], result["auc_captioned"]) == approx((2 / 3, 1))
+    assert peak < frames / 4
 
 
 def test_captions_give_the_auc_on_the_frames_that_they_cover():
@@ -81,6 +115,13 @@ def test_only_keeps_the_listed_videos_and_refuses_a_training_video():
 def test_wrong_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         run(options)
+
+
+def test_a_second_against_is_refused_and_not_dropped():
+    command = ["eval", "--videos=videos.jsonl", "--scores=ours.jsonl", "--against=ours.jsonl"]
+    result = CliRunner().invoke(app, [*command, "--against=ours.jsonl"])
+    assert result.exit_code != 0
+    assert "--against" in f"{result.output} {result.exception}"
 
 
 def test_a_video_with_no_ground_truth_is_not_taken_for_normal():

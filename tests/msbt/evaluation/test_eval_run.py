@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from msbt import evaluate, fit
 from msbt.data import frame_labels
+from msbt.evaluation.table import as_text
 from msbt.scoring import score_videos
 
 from ..training.conftest import small, tiny_encoder, world  # noqa: F401
@@ -32,6 +34,20 @@ def test_a_run_is_measured_on_its_blend_and_on_both_parts(trained):
     assert set(result["streams"]) == {"text", "fused"}
     assert result["threshold"] == run.threshold
     assert result["difference"]["intervals"]["auc"] == [0, 0]
+
+
+def test_events_at_a_fitted_threshold_are_not_compared_with_those_at_a_half(trained, tmp_path):
+    _, folder, videos, _ = trained
+    scores = tmp_path / "scores.json"
+    scores.write_text(json.dumps({v.name: [0.2, 0.7] for v in videos if v.split == "test"}))
+    for given in ({"run": folder, "against": scores}, {"scores": scores, "against": folder}):
+        result = evaluate(videos=videos, bootstrap=3, **given)
+        difference = result["difference"]
+        assert result["event_recall"] is not None and difference["auc"] is not None
+        assert difference["event_recall"] is difference["intervals"]["event_recall"] is None
+        assert "Not compared, as it needs --threshold" in as_text(result)
+    result = evaluate(folder, videos, against=scores, bootstrap=0, threshold=-1)
+    assert result["difference"]["event_recall"] == 0
 
 
 def test_without_captions_it_says_so_and_takes_the_threshold_for_that(trained, capsys):

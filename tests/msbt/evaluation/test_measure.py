@@ -1,11 +1,15 @@
 from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 from sklearn import metrics as sk
 
-from msbt.data import Video
+from msbt.data import Features, Video, frame_labels, rows_to_frames
 from msbt.evaluation.bootstrap import resamples
 from msbt.evaluation.measure import measure
 from msbt.evaluation.scores_file import Series
@@ -76,6 +80,38 @@ def test_events_delay_and_false_alarms_are_as_worked_out_on_paper():
     assert result["delay_seconds"] == approx(0.25)
     assert result["false_alarms_per_hour"] == approx(3 / (6 + 12) * 3600)
     assert result["false_alarm_rate"] == approx(0.1)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    frames=st.integers(1, 120),
+    stride=st.sampled_from([None, 0.4, 1, 1.1, 2.2, 16 * 25 / 30, 16]),
+    raised=st.lists(st.booleans(), min_size=1, max_size=60),
+    pairs=st.lists(st.tuples(st.integers(0, 130), st.integers(1, 30)), min_size=1, max_size=5),
+)
+def test_counting_by_spans_agrees_with_going_through_the_frames(frames, stride, raised, pairs):
+    video = Video("v", 1, "test", frames, fps=1, spans=tuple((a, a + n) for a, n in pairs))
+    result = measure([video], {"v": Series(np.array(raised, float), stride)})
+    truth, alarm = frame_labels(video), rows_to_frames(raised, frames, stride)
+    events, alarms = (
+        [list(own) for on, own in groupby(range(frames), flags.__getitem__) if on]
+        for flags in (truth, alarm)
+    )
+    delays = [alarm[event].argmax() for event in events if alarm[event].any()]
+    assert (result["abnormal_frames"], result["events"]) == (truth.sum(), len(events))
+    assert result["false_alarms"] == sum(not truth[own].any() for own in alarms)
+    assert result["events_found"] == len(delays)
+    assert result["delay_seconds"] == (approx(np.mean(delays)) if delays else None)
+    if truth.any() and not truth.all():
+        assert result["auc"] == approx((alarm[truth].mean() + 1 - alarm[~truth].mean()) / 2)
+
+
+def test_no_figure_in_seconds_is_given_where_a_length_is_not_known():
+    segments = {"rgb": Features((Path("calm.npy"),), 4, 8, stride=None)}
+    video = Video("calm", 0, "test", 64, features=segments, frames_known=False)
+    result = measure([video], {"calm": [0.1, 0.9, 0.1, 0.1]}, bootstrap=3)
+    assert (result["false_alarm_rate"], result["false_alarms_per_hour"]) == (0.25, None)
+    assert "lengths of calm" in result["undefined"]["false_alarms_per_hour"]
 
 
 def test_an_interval_is_that_of_whole_videos_drawn_again():

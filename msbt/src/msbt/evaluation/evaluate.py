@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._common.errors import InputError, some, suggest
+from .._common.outputs import FolderClaim, claim_folder
 from .._common.progress import note, progress
 from .._common.records import Record, read_records
-from ..data import Video, captioned_frames, captions_by_video, read_index, select_videos
+from ..data import Video, caption_frames, captions_by_video, read_index, select_videos
 from .measure import Measured, describe, with_ground_truth
 from .scores_file import MAIN, Series, read_scores
 from .settings import EvalSettings, eval_settings
+from .spans import Spans, joined
 
 Streams = dict[str, dict[str, Series]]  # by kind of score, then by video
 
@@ -40,45 +43,63 @@ def evaluate(
         raise InputError("Give either a run's folder or --scores FILE.")
     if against is not None:
         os.stat(against)  # fail before a run spends minutes on scoring
-    chosen = with_ground_truth(_choose(videos, options.split, only, encoding))
-    records = read_records(captions, encoding) if isinstance(captions, str | Path) else captions
-    captioned = None
-    if records is not None:
-        own = captions_by_video(chosen, records)
-        captioned = {video.name: captioned_frames(video, own[video.name]) for video in chosen}
+    with _claim(plots, [run, videos, scores, captions, only, against]) as claim:
+        every = read_index(videos, encoding) if isinstance(videos, str | Path) else list(videos)
+        chosen = with_ground_truth(_choose(every, options.split, only, encoding))
+        records = read_records(captions, encoding) if isinstance(captions, str | Path) else captions
+        captioned = None
+        if records is not None:
+            own = captions_by_video(chosen, records)
+            captioned = {video.name: _covered(video, own[video.name]) for video in chosen}
 
-    def measured(source: Any, is_run: bool, main_only: bool = False) -> dict[str, Measured]:
-        if is_run:
-            streams, own_threshold = _score(source, chosen, records, options)
-        else:
-            streams, own_threshold = read_scores(source, chosen, encoding), None
-        found = {}
-        for name in [MAIN] if main_only else streams:
-            # A run's threshold was set for its blend, and means nothing for the two parts.
-            threshold = options.threshold
-            threshold = own_threshold if threshold is None and name == MAIN else threshold
-            found[name] = Measured(
-                chosen, streams[name], threshold, captioned, options.bootstrap, options.seed
-            )
-        return found
+        def measured(source: Any, is_run: bool, is_other: bool = False) -> dict[str, Measured]:
+            if is_run:
+                streams, fitted = _score(source, chosen, records, options)
+            else:
+                streams, fitted = read_scores(source, chosen, encoding), None
+            # A fitted threshold and 0.5 allow different false alarms, so their events differ too.
+            unmatched = is_other and options.threshold is None and is_run != (run is not None)
+            found = {}
+            for name in [MAIN] if is_other else streams:
+                # A run's threshold was set for its blend, and means nothing for the two parts.
+                threshold = options.threshold
+                threshold = fitted if threshold is None and name == MAIN else threshold
+                draws = options.bootstrap, options.seed
+                found[name] = Measured(
+                    chosen, streams[name], threshold, captioned, *draws, unmatched=unmatched
+                )
+            return found
 
-    parts = measured(scores if run is None else run, run is not None)
-    main = parts.pop(MAIN)
-    result = describe(chosen, options.bootstrap) | main.report()
-    result["streams"] = {name: part.report() for name, part in parts.items()}
-    drawn = {"blend" if parts else MAIN: main, **parts}
-    if against is not None:
-        other = drawn["against"] = measured(against, Path(against).is_dir(), main_only=True)[MAIN]
-        result |= {"against": other.report(), "difference": main.minus(other)}
-    if plots is not None:
-        _plot(drawn, plots)
+        parts = measured(scores if run is None else run, run is not None)
+        main = parts.pop(MAIN)
+        result = describe(chosen, options.bootstrap) | main.report()
+        result["streams"] = {name: part.report() for name, part in parts.items()}
+        drawn = {"blend" if parts else MAIN: main, **parts}
+        if against is not None:
+            is_run = (Path(against) / "run.json").is_file()
+            other = drawn["against"] = measured(against, is_run, is_other=True)[MAIN]
+            result |= {"against": other.report(), "difference": main.minus(other)}
+        if claim:
+            _plot(drawn, claim)
     return result
 
 
-def _choose(
-    videos: str | Path | Sequence[Video], split: str, only: str | Path | None, encoding: str
-) -> list[Video]:
-    every = read_index(videos, encoding) if isinstance(videos, str | Path) else list(videos)
+def _claim(
+    plots: str | Path | None, given: Sequence[object]
+) -> AbstractContextManager[FolderClaim | None]:
+    if plots is None:
+        return nullcontext()
+    from .plots import PLOTS
+
+    return claim_folder(plots, PLOTS, inputs=[x for x in given if isinstance(x, str | Path)])
+
+
+def _covered(video: Video, captions: Sequence[Record]) -> Spans:
+    """The frames whose middle some caption covers."""
+    return joined(np.ceil(caption_frames(video, captions) - 0.5), video.frames)
+
+
+def _choose(every: list[Video], split: str, only: str | Path | None, encoding: str) -> list[Video]:
     if only is not None:
         every = select_videos(every, only, encoding)
         if others := [video.name for video in every if video.split != split]:
@@ -126,7 +147,7 @@ def _score(
     return {name: own for name, own in streams.items() if len(own) == len(videos)}, threshold
 
 
-def _plot(drawn: dict[str, Measured], folder: str | Path) -> None:
+def _plot(drawn: dict[str, Measured], claim: FolderClaim) -> None:
     from .plots import save_plots
 
     curves, level = {}, "frames"
@@ -135,6 +156,6 @@ def _plot(drawn: dict[str, Measured], folder: str | Path) -> None:
         level = "frames" if tally.frames else "videos"
         curves[name] = (tally.frames or tally.videos).curve(np.ones(len(tally.labels)))
     if all(curve.has_both for curve in curves.values()):
-        save_plots(curves, level, folder)
+        save_plots(curves, level, claim)
     else:
         note(f"No plots were drawn: a curve needs both abnormal and normal {level}.")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._common.errors import InputError
+
 
 class Event(NamedTuple):
     """Positions `start` up to but not including `end`, with the highest score at `peak`."""
@@ -42,9 +44,9 @@ def threshold_for(
     """
     scores = np.asarray(normal_scores, dtype=np.float64)
     if scores.size == 0:
-        raise ValueError("A threshold needs scores from at least one normal video.")
+        raise InputError("A threshold needs scores from at least one normal video.")
     if not 0 <= false_alarm_rate < 1:
-        raise ValueError(f"The false-alarm rate is {false_alarm_rate}; it must be in [0, 1).")
+        raise InputError(f"The false-alarm rate is {false_alarm_rate}; it must be in [0, 1).")
     order = np.argsort(-scores)
     frames = np.ones(scores.size) if weights is None else np.asarray(weights, np.float64)[order]
     reached = frames.cumsum()

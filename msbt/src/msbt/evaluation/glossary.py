@@ -28,4 +28,5 @@ METRICS = {
     "false_alarms_per_hour": Metric("False alarms an hour", "a normal frame", is_share=False),
 }
 NEED_THRESHOLD = ("false_alarm_rate", "event_recall", "delay_seconds", "false_alarms_per_hour")
+NEED_TIMES = ("delay_seconds", "false_alarms_per_hour")
 NEED_NO_SPANS = ("video_auc", "video_ap", "false_alarm_rate")

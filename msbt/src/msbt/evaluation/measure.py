@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._common.errors import InputError, some
-from ..data import Video, frame_labels
+from ..data import Video
 from .bootstrap import interval, resamples, resampling_unit
-from .glossary import METRICS, NEED_NO_SPANS, NEED_THRESHOLD
+from .events import stretches
+from .glossary import METRICS, NEED_NO_SPANS, NEED_THRESHOLD, NEED_TIMES
 from .scores_file import Series
+from .spans import Spans, joined, size
 from .tally import Tally
 
 FORMAT = 1
@@ -36,10 +38,11 @@ def measure(
     evenly over the video. `captioned` holds a flag for each frame.
     """
     videos = with_ground_truth(videos)
-    ours = Measured(videos, scores, threshold, captioned, bootstrap, seed)
+    covered = None if captioned is None else {v: stretches(on) for v, on in captioned.items()}
+    ours = Measured(videos, scores, threshold, covered, bootstrap, seed)
     result = describe(videos, bootstrap) | ours.report()
     if against is not None:
-        theirs = Measured(videos, against, threshold, captioned, bootstrap, seed)
+        theirs = Measured(videos, against, threshold, covered, bootstrap, seed)
         result |= {"against": theirs.report(), "difference": ours.minus(theirs)}
     return result
 
@@ -53,7 +56,7 @@ def with_ground_truth(videos: Sequence[Video]) -> list[Video]:
             f"The index has neither a label nor spans for {some(unknown)}. Give `msbt index` "
             "--labels or --annotations, or give --only a list of the videos to evaluate."
         )
-    if adrift := [v.name for v in videos if v.spans and not v.frames_known and v.stride is None]:
+    if adrift := [v.name for v in videos if v.spans and not v.times_known]:
         raise InputError(
             f"Spans cannot be placed on {some(adrift)}, whose lengths are not known. "
             "Give `msbt index` --frame-counts."
@@ -66,7 +69,7 @@ def describe(videos: Sequence[Video], bootstrap: int) -> dict[str, Any]:
     """What was evaluated, whatever the scores."""
     abnormal = None
     if all(video.spans is not None for video in videos):
-        abnormal = sum(int(frame_labels(video).sum()) for video in videos)
+        abnormal = sum(size(joined(video.spans or (), video.frames)) for video in videos)
     return {
         "format": FORMAT,
         "videos": len(videos),
@@ -79,23 +82,29 @@ def describe(videos: Sequence[Video], bootstrap: int) -> dict[str, Any]:
 
 
 class Measured:
-    """One set of scores, measured on the videos and on each resample of them."""
+    """One set of scores, measured on the videos and on each resample of them.
+
+    Scores that are `unmatched` are set beside others whose threshold was chosen in another way,
+    so they get none.
+    """
 
     def __init__(
         self,
         videos: Sequence[Video],
         scores: Scores,
         threshold: float | None,
-        captioned: Mapping[str, NDArray[np.bool_]] | None,
+        captioned: Mapping[str, Spans] | None,
         bootstrap: int,
         seed: int,
+        *,
+        unmatched: bool = False,
     ) -> None:
         series = {video.name: _series(video, scores.get(video.name)) for video in videos}
         probabilities = all(s.values.min() >= 0 and s.values.max() <= 1 for s in series.values())
         if threshold is None and probabilities:
             threshold = USUAL_THRESHOLD
-        self.videos = videos
-        self.tally = Tally(videos, series, threshold, captioned)
+        self.videos, self.unmatched = videos, unmatched
+        self.tally = Tally(videos, series, None if unmatched else threshold, captioned)
         self.values = self.tally.metrics(np.ones(len(videos)))
         draws = [self.tally.metrics(weights) for weights in resamples(videos, bootstrap, seed)]
         self.draws = {key: np.array([draw[key] for draw in draws]) for key in METRICS}
@@ -127,8 +136,12 @@ class Measured:
         if self.tally.frames is None and key not in NEED_NO_SPANS:
             lacking = some((video.name for video in self.videos if video.spans is None), 3)
             return f"needs the abnormal spans of {lacking} (`msbt index --annotations`)"
+        if self.unmatched and key in NEED_THRESHOLD:
+            return "needs --threshold, since a run's own was fitted and a scores file has none"
         if self.tally.threshold is None and key in NEED_THRESHOLD:
             return "needs --threshold, since the scores are not all between 0 and 1"
+        if key in NEED_TIMES and (untimed := [v.name for v in self.videos if not v.times_known]):
+            return f"needs the lengths of {some(untimed, 3)} (`msbt index --frame-counts`)"
         return f"needs {METRICS[key].needs}"
 
     def _events(self, weights: NDArray[np.float64]) -> dict[str, int | None]:

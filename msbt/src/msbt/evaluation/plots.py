@@ -5,13 +5,26 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .._common.writes import atomic_file
+from .._common.outputs import FolderClaim, FolderKind
 from .metrics import Curve
 
+FILES = ("roc.png", "precision-recall.png")
+INCHES, DPI = 5, 150
 
-def save_plots(curves: Mapping[str, Curve], level: str, folder: str | Path) -> None:
+
+def _drawn_here(folder: Path) -> list[Path]:
+    """Both plots, if both are matplotlib's and of our size, which is not its default."""
+    files, side = [folder / name for name in FILES], (INCHES * DPI).to_bytes(4)
+    heads = [file.read_bytes()[:128] for file in files]
+    return files if all(b"IHDR" + 2 * side in h and b"Matplotlib" in h for h in heads) else []
+
+
+PLOTS = FolderKind("plots", FILES, _drawn_here)
+
+
+def save_plots(curves: Mapping[str, Curve], level: str, claim: FolderClaim) -> None:
     """Write `roc.png` and `precision-recall.png`. Each curve must hold both classes."""
-    figures = {name: Figure((5, 5), layout="constrained") for name in ("roc", "precision-recall")}
+    figures = {name: Figure((INCHES, INCHES), layout="constrained") for name in FILES}
     roc, precise = (figure.subplots() for figure in figures.values())
     for name, curve in curves.items():
         roc.plot(*curve.roc(), label=f"{name}: AUC {100 * curve.auc():.2f}")
@@ -24,7 +37,7 @@ def save_plots(curves: Mapping[str, Curve], level: str, folder: str | Path) -> N
     precise.set(title=f"Precision and recall over {level}", xlabel="Recall", ylabel="Precision")
     roc.legend(loc="lower right")
     precise.legend(loc="upper right")
-    for name, figure in figures.items():
-        figure.axes[0].set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
-        with atomic_file(Path(folder) / f"{name}.png") as file:
-            figure.savefig(file, format="png", dpi=150)
+    with claim.replacing() as draft:
+        for name, figure in figures.items():
+            figure.axes[0].set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+            figure.savefig(draft / name, dpi=DPI)

@@ -20,7 +20,7 @@ class EvalSettings:
     )
     bootstrap: int = setting(1000, "Resamples for the intervals; 0 for none.", low=0, high=100_000)
     seed: int = setting(0, "Seed of the resamples.", low=0)
-    device: str = setting("auto", "Where a run scores: auto, cpu, cuda or cuda:N.")
+    device: str = setting("auto", "Where a run scores: auto, cpu, cuda, cuda:N or mps.")
 
 
 def eval_settings(given: Mapping[str, Any]) -> EvalSettings:

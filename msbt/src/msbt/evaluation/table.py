@@ -36,12 +36,19 @@ def as_text(result: Mapping[str, Any]) -> str:
     thresholds = [column.get("threshold") for column in columns.values()]
     rows.append(["Threshold", *("-" if t is None else f"{t:.4g}" for t in thresholds)])
 
-    reasons = defaultdict(list)
-    for key, reason in result["undefined"].items():
-        reasons[reason].append(METRICS[key].title)
-    absent = [f"Not measured, as it {why}: {'; '.join(names)}." for why, names in reasons.items()]
+    absent = _reasons("Not measured", result["undefined"])
+    if "against" in result:
+        theirs = result["against"]["undefined"].items()
+        absent += _reasons("Not compared", {k: why for k, why in theirs if result[k] is not None})
     parts = [f"{counts}.\n{legend}", _aligned(rows), _classes(result["by_class"]), *absent]
     return "\n\n".join(part for part in parts if part)
+
+
+def _reasons(opening: str, undefined: Mapping[str, str]) -> list[str]:
+    titles = defaultdict(list)
+    for key, reason in undefined.items():
+        titles[reason].append(METRICS[key].title)
+    return [f"{opening}, as it {why}: {'; '.join(names)}." for why, names in titles.items()]
 
 
 def _cell(column: Mapping[str, Any], key: str) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ..data import Video, frame_labels, rows_to_frames
+from ..data import Video
 from .events import stretches
 from .glossary import METRICS
 from .metrics import Curve, auc
 from .scores_file import Series
+from .spans import Spans, first_frames, held, joined, size
 
 Floats = NDArray[np.float64]
 
@@ -57,21 +58,21 @@ class Alarms(NamedTuple):
     delay: float  # seconds from a found event's start to its first alarm, summed
 
     @classmethod
-    def of(cls, raised: NDArray[np.bool_], truth: NDArray[np.bool_], fps: float) -> "Alarms":
-        events, alarms = stretches(truth), stretches(raised)
-        right = np.append(np.flatnonzero(raised & truth), len(truth))  # with a stop at the end
-        first = right[np.searchsorted(right, events[:, 0])]
+    def of(cls, alarms: Spans, events: Spans, video: Video) -> "Alarms":
+        fps = video.fps if video.times_known else np.nan
+        right = held(events, alarms)
+        starts = np.append(alarms[:, 0], video.frames)  # with a stop at the end
+        first = starts[np.searchsorted(alarms[:, 1], events[:, 0], "right")]
         found = first < events[:, 1]
-        false = right[np.searchsorted(right, alarms[:, 0])] >= alarms[:, 1]
-        normal = len(truth) - int(truth.sum())
+        normal = video.frames - size(events)
         return cls(
             normal_frames=normal,
             normal_hours=normal / fps / 3600,
-            false_frames=int((raised & ~truth).sum()),
-            false_alarms=int(false.sum()),
+            false_frames=size(alarms) - int(right.sum()),
+            false_alarms=int((right == 0).sum()),
             events=len(events),
             events_found=int(found.sum()),
-            delay=float((first - events[:, 0])[found].sum() / fps),
+            delay=float((first - events[:, 0]).clip(min=0)[found].sum() / fps),
         )
 
 
@@ -86,7 +87,7 @@ class Tally:
         videos: Sequence[Video],
         scores: Mapping[str, Series],
         threshold: float | None,
-        captioned: Mapping[str, NDArray[np.bool_]] | None = None,
+        captioned: Mapping[str, Spans] | None = None,
     ) -> None:
         self.threshold = threshold
         self.labels = np.array([video.label for video in videos], dtype=np.float64)
@@ -98,16 +99,19 @@ class Tally:
             if video.spans is None:
                 continue
             values, stride = scores[video.name]
-            row = rows_to_frames(np.arange(len(values)), video.frames, stride)
-            truth = frame_labels(video)
-            every.append(_counts(values, row, truth))
+            borders = first_frames(len(values), video.frames, stride)
+            events = joined(video.spans, video.frames)
+            frames, abnormal = np.diff(borders), held(events, borders)
+            every.append(Counts(values, abnormal, frames - abnormal))
             if captioned is not None:
-                kept = captioned[video.name]
-                covered.append(_counts(values, row[kept], truth[kept]))
-            frames = every[-1].abnormal + every[-1].normal
-            self.within[i] = auc(every[-1].abnormal / np.maximum(frames, 1), values, frames)
+                either = joined(np.vstack([events, captioned[video.name]]), video.frames)
+                normal = held(either, borders) - abnormal
+                kept = held(captioned[video.name], borders)
+                covered.append(Counts(values, kept - normal, normal))
+            self.within[i] = auc(abnormal / np.maximum(frames, 1), values, frames)
             if threshold is not None:
-                self._alarms[i] = Alarms.of((values > threshold)[row], truth, video.fps)
+                alarms = joined(borders[stretches(values > threshold)], video.frames)
+                self._alarms[i] = Alarms.of(alarms, events, video)
 
         whole = np.stack([self.peaks, self.labels, 1 - self.labels], axis=1)[..., None]
         self.videos = Ranking([Counts(*video) for video in whole])
@@ -140,11 +144,6 @@ class Tally:
             "delay_seconds": _ratio(total.delay, total.events_found),
             "false_alarms_per_hour": _ratio(total.false_alarms, total.normal_hours),
         }
-
-
-def _counts(scores: Floats, row: NDArray[np.intp], truth: NDArray[np.bool_]) -> Counts:
-    abnormal = np.bincount(row[truth], minlength=len(scores))
-    return Counts(scores, abnormal, np.bincount(row, minlength=len(scores)) - abnormal)
 
 
 def _ratio(part: float, whole: float) -> float:
