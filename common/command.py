@@ -6,21 +6,51 @@ import inspect
 import os
 import sys
 import typing
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
+from .errors import is_input_error, is_out_of_memory
 from .progress import note
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 Encoding = Annotated[str, typer.Option(help="Encoding of the text files that are read.")]
 
+_NO_MEMORY = (
+    "Out of memory. Close other programs, or ask for less at once: a smaller batch or model, or "
+    "fewer videos. If it is the GPU's memory, run on the CPU or on a larger card."
+)
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated option, of which the parser would silently keep the last."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter[Any](given).items():
+            if count > 1 and not option.multiple and (option.secondary_opts or not option.is_flag):
+                names = " / ".join(option.opts + option.secondary_opts)
+                ctx.fail(f"{names} is given {count} times, but takes one value. Give it once.")
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EOFError as error:  # Typer would take it for Ctrl-D, and say only "Aborted!"
+            raise RuntimeError("A file ended early.") from error
+
+
+class _App(typer.Typer):
+    def command(self, *args: Any, **options: Any) -> Any:
+        return super().command(*args, **options | {"cls": _Command})
+
 
 def new_app(help: str) -> typer.Typer:
-    """Make a Typer app with plain help and plain tracebacks."""
-    return typer.Typer(
+    """Make a Typer app with plain help and tracebacks, whose commands refuse a repeated option."""
+    return _App(
         help=help,
         no_args_is_help=True,
         add_completion=False,
@@ -68,18 +98,34 @@ def _option(field: dataclasses.Field[Any], hint: Any) -> inspect.Parameter:
 def run_app(app: typer.Typer, name: str) -> None:
     """Run an app. A user's mistake or the system's refusal is one message and exit status 1.
 
-    Set TGMVAD_DEBUG=1 for the traceback.
+    Set TGMVAD_DEBUG=1 for its traceback. Any other error is our bug, and is shown as one.
     """
     try:
         app(prog_name=name)
-    except (ValueError, OSError) as error:
-        if os.environ.get("TGMVAD_DEBUG"):
+    except Exception as error:
+        message = _explained(error)
+        if message is None:
+            error.add_note(
+                f"\nThis is a bug in {name}, not a fault in your input. "
+                "Please report it with the lines above."
+            )
+        if message is None or os.environ.get("TGMVAD_DEBUG"):
             raise
-        message = str(error)
-        if isinstance(error, OSError) and error.strerror:
-            place = f"{error.filename}: " if error.filename else ""
-            message = f"{place}{error.strerror}."
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                message += " Free some space or write elsewhere, and run the command again."
         note(f"{name}: error: {message}")
         sys.exit(1)
+
+
+def _explained(error: Exception) -> str | None:
+    """What to tell the user, if it is theirs to mend."""
+    if is_input_error(error):
+        return str(error)
+    if is_out_of_memory(error):
+        return _NO_MEMORY
+    if not isinstance(error, OSError):
+        return None
+    if not error.strerror:
+        return str(error)
+    message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        message += " Free some space or write elsewhere, and run the command again."
+    return message

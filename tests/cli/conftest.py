@@ -1,16 +1,51 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
+from tgmvad.cli import app
+
+STORED = Path(__file__).parents[1] / "stored/d3c6740"
 CALM = ["A woman walks her dog.", "A bus stops.", "A clerk fills a shelf.", "Two cars wait."]
 BAD = ["A man stabs a guard.", "A truck explodes.", "A thief beats a boy.", "A van is on fire."]
 
 
 @pytest.fixture(scope="session")
+def commands():
+    """Every command of the app, by the words after `tgmvad`."""
+
+    def under(group, words):
+        for name, child in group.commands.items():
+            if hasattr(child, "commands"):
+                yield from under(child, [*words, name])
+            else:
+                yield " ".join([*words, name]), child
+
+    return dict(under(get_command(app), []))
+
+
+@pytest.fixture(scope="session")
+def stored():
+    """A whole worked example, on ten small videos. Copy what a test may change."""
+    return STORED
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Reads all that a folder holds, to show that a refusal has left it alone."""
+    return lambda folder: {p: p.is_file() and p.read_bytes() for p in Path(folder).rglob("*")}
+
+
+@pytest.fixture(scope="session")
 def write_site():
-    """Writes 8 training and 2 test videos. `variant` changes all there is to the test videos."""
+    """Writes 8 training and 2 test videos. `variant` changes all there is to the test videos.
+
+    Beside them go a tiny text encoder, and a tiny LLM, which always writes whole sentences, with
+    a short prompt for each stage.
+    """
 
     def write(folder, variant=0):
         (folder / "rgb").mkdir(parents=True, exist_ok=True)
@@ -30,6 +65,9 @@ def write_site():
         Path(folder, "labels.csv").write_text("\n".join(labels))
         Path(folder, "spans.txt").write_text("\n".join(spans))
         Path(folder, "captions.jsonl").write_text("\n".join(map(json.dumps, captions)))
+        shutil.copytree(STORED / "encoder", folder / "encoder", dirs_exist_ok=True)
+        for name in ("llm.gguf", "summarize.txt", "label.txt", "generate.txt"):
+            shutil.copy(STORED / name, folder)
         return folder
 
     return write
