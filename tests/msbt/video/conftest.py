@@ -9,17 +9,28 @@ import pytest
 
 
 def _write_video(
-    path, pictures, *, fps=25, codec="libx264", times=None, rotation=0, sound=None, sound_at=0.0
+    path,
+    pictures,
+    *,
+    fps=25,
+    codec="libx264",
+    times=None,
+    rotation=0,
+    sound=None,
+    sound_at=0.0,
+    options=None,
 ):
     """`times` are each picture's seconds, and `sound` is mono samples at 16 kHz."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        options = {"x265-params": "log-level=none"} if codec == "libx265" else {}
-        video = container.add_stream(codec, fps, options)
+        quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
+        video = container.add_stream(codec, fps, quiet | (options or {}))
         video.height, video.width = pictures[0].shape[:2]
         video.bit_rate = 0 if codec.startswith("libx") else 2_000_000
         if (video.width | video.height) % 2:
             video.pix_fmt = "yuv444p"
+        if codec == "mjpeg":
+            video.pix_fmt = "yuvj420p"
         if times is not None:
             video.codec_context.time_base = Fraction(1, 1000)
         if rotation:

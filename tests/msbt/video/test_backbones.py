@@ -10,6 +10,7 @@ from transformers import audio_utils
 import msbt
 from msbt._common.errors import InputError
 from msbt.data import read_sidecar
+from msbt.video import encoders
 from msbt.video.flow import crop, flow_fields
 from msbt.video.i3d import i3d_network
 from msbt.video.vggish import VGGishNetwork, log_mel
@@ -86,6 +87,19 @@ def test_other_weights_under_the_same_name_are_another_extractor(tmp_path, video
         seen.append((read_sidecar(tmp_path / "rgb/a.npy"), np.load(tmp_path / "rgb/a.npy")))
     assert seen[0][0].extractor != seen[1][0].extractor
     assert not np.allclose(seen[0][1], seen[1][1])
+
+
+def test_features_in_bfloat16_are_redone_when_float32_is_asked_for(tmp_path, video, monkeypatch):
+    def placement(precision, device):
+        assert device == "cpu"
+        return torch.device(device), torch.bfloat16 if precision == "auto" else torch.float32
+
+    monkeypatch.setattr(encoders, "placement", placement)
+    settings, rows = {"rgb": saved("clip", tmp_path / "model"), "device": "cpu"}, []
+    for precision in "auto", "float32", "auto":
+        msbt.extract(video, tmp_path, modalities="rgb", precision=precision, **settings)
+        rows.append((tmp_path / "rgb/a.npy").read_bytes())
+    assert rows[0] != rows[1] == rows[2]
 
 
 def test_rgb_features_are_what_transformers_gives_for_the_middle_frame(tmp_path, moving):

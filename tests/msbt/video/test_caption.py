@@ -6,6 +6,7 @@ import transformers as hf
 from typer.testing import CliRunner
 
 import msbt
+from msbt._common.errors import InputError
 from msbt.cli import app
 from msbt.video.captioner import Captioner, first_sentence
 from msbt.video.decode import Footage
@@ -66,10 +67,27 @@ def test_batches_span_videos_and_a_rerun_asks_nothing(
     assert list(first.failed) == [tmp_path / "in/bad.mp4"]
     assert str(tmp_path.parent) not in (tmp_path / "c.jsonl").read_text()
 
-    assert msbt.caption(tmp_path / "in", cache=tmp_path, **settings) == first
+    assert msbt.caption(tmp_path / "in", tmp_path / "c.jsonl", cache=tmp_path, **settings) == first
     assert batches == [4, 2]
     msbt.caption(tmp_path / "in", cache=tmp_path, **settings | {"max_tokens": 2})
     assert batches == [4, 2, 4, 2]
+
+
+@pytest.mark.parametrize(
+    ("out", "message"), [("mine.jsonl", "Will not replace"), ("link", "is also the input")]
+)
+def test_captions_replace_only_captions(tmp_path, write_video, moving, out, message):
+    video = write_video(tmp_path / "a.mp4", moving(1))
+    (tmp_path / "mine.jsonl").write_text('{"video": "a", "start": 0, "end": 1, "text": "Mine"}')
+    (tmp_path / "link").hardlink_to(video)
+    with pytest.raises(InputError, match=message):
+        msbt.caption(video, tmp_path / out, model="./absent")
+
+
+def test_a_pause_is_looked_at_once(tmp_path, write_video, moving):
+    video = write_video(tmp_path / "a.mp4", moving(4), times=[0, 0.04, 0.08, 60])
+    found = list(windows(Footage(video, 30), CaptionSettings(min_change=0)))
+    assert [window.first for window in found if window.pictures] == [0, 1472]
 
 
 def test_a_sliding_window_starts_at_every_snippet(tmp_path, write_video):

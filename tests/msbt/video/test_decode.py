@@ -1,15 +1,15 @@
 import av
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from msbt._common.errors import InputError
-from msbt.video import decode
+from msbt.video import frames
 from msbt.video.decode import Footage, VideoError, snippets
 from msbt.video.sound import Listener, Sound
-from msbt.video.sources import find_videos
+from msbt.video.timing import Grid, choose_rate
 
 
 def numbered(count, width=64, height=48):
@@ -17,8 +17,8 @@ def numbered(count, width=64, height=48):
     return [np.full((height, width, 3), 6 * i, np.uint8) for i in range(count)]
 
 
-def numbers(frames):
-    return [round(frame.picture(8, 8).mean() / 6) for frame in frames]
+def numbers(shown):
+    return [round(frame.picture(8, 8).mean() / 6) for frame in shown]
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,149 @@ def test_a_variable_rate_keeps_each_frame_at_its_time(tmp_path_factory, write_vi
         )
         assert earliest <= number <= latest
     assert footage.count / footage.fps > times[-1] - 1 / footage.fps
+
+
+def seen(footage):
+    """The place at which each recorded frame first comes."""
+    places = {}
+    for place, frame in enumerate(footage):
+        places.setdefault(frame.frame.pts, place)
+    return np.array(list(places.values()))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "pause"),
+    [("mp4", "libx264", 300), ("mkv", "libx264", 900), ("ts", "libx264", 900),
+     ("mp4", "mpeg4", 5000), ("flv", "flv", 70), ("avi", "mpeg4", 20)],
+)  # fmt: skip
+@pytest.mark.parametrize("before", [20, 38])
+def test_a_pause_loses_no_frame_and_keeps_the_times(
+    tmp_path, write_video, suffix, codec, pause, before
+):
+    times = np.arange(40) / 25 + pause * (np.arange(40) >= before)
+    path = write_video(tmp_path / f"a.{suffix}", numbered(40), codec=codec, times=times)
+    footage = Footage(path, 30)
+    assert seen(footage) / 25 == pytest.approx(times, abs=0.001)
+    assert (footage.fps, footage.count, footage.remarks) == (25, 40 + 25 * pause, [])
+
+
+@pytest.mark.parametrize(
+    ("gaps", "fps"),
+    [([0.04] * 25 + [0.2] * 14, 25), ([0.04] * 19 + [0.08] + [0.04] * 19, 25),
+     ([1 / 30] * 20 + [7] + [1 / 30] * 18, 30), ([0.5] * 22 + [0.05] * 17, 20)],
+)  # fmt: skip
+def test_the_rate_is_that_of_the_commonest_gap_or_of_a_lasting_burst(
+    tmp_path, write_video, gaps, fps
+):
+    times = np.cumsum([0, *gaps])
+    footage = Footage(write_video(tmp_path / "a.mp4", numbered(40), times=times), 7)
+    assert seen(footage) / footage.fps == pytest.approx(times, abs=1 / fps)
+    assert footage.fps == pytest.approx(fps, rel=0.002)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(fps=st.floats(5, 60), jitter=st.floats(0, 0.2), seed=st.integers(0, 999))
+def test_jitter_and_pauses_cost_no_frame(fps, jitter, seed):
+    chance = np.random.default_rng(seed)
+    pauses = np.cumsum(chance.uniform(1, 100, 400) * (chance.random(400) < 0.01))
+    times = (np.arange(400) + chance.uniform(-jitter, jitter, 400)) / fps + pauses
+    rate = choose_rate(times, [400 / times[-1]], 0.001)
+    assert rate == pytest.approx(fps, rel=0.1)
+    grid = Grid(rate, 3600, times[0])
+    for time in times:
+        assert grid.place(time, None)[1]
+        assert abs(grid.count - 1 - (time - times[0]) * rate) < 1
+
+
+def test_a_brief_rush_of_frames_is_counted(tmp_path, write_video):
+    times = np.cumsum([0, *[0.04] * 15, 0.3, *[0.004] * 8, *[0.04] * 15])
+    footage = Footage(write_video(tmp_path / "a.mkv", numbered(40), times=times), 7)
+    lost = 40 - len(seen(footage))
+    assert footage.fps == 25
+    assert footage.remarks[0].startswith(f"Skipped {lost} frames")
+
+
+def test_joined_recordings_play_one_after_the_other(tmp_path, write_video):
+    parts = [write_video(tmp_path / f"{i}.ts", numbered(20)[i : i + 10]) for i in (0, 10)]
+    (tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    footage = Footage(tmp_path / "a.ts", 7)
+    assert (numbers(footage), footage.fps) == (list(range(20)), 25)
+    assert "clock was reset" in footage.remarks[0]
+
+
+def test_a_picture_that_starts_after_the_sound_keeps_the_players_time(tmp_path, write_video):
+    times = 2 + np.arange(10) / 25
+    path = write_video(tmp_path / "a.mkv", numbered(10), times=times, sound=np.zeros(40000))
+    assert seen(Footage(path, 7))[1:] / 25 == pytest.approx(times[1:], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options", "fps"),
+    [("a.h264", "libx264", {}, 12), ("a.h265", "libx265", {}, 12), ("a.m2v", "mpeg2video", {}, 12),
+     ("a.h265", "libx265", {"x265-params": "log-level=none:vui-timing-info=0"}, 7),
+     ("a.mjpeg", "mjpeg", {}, 7)],
+)  # fmt: skip
+def test_a_bare_stream_has_its_own_rate_or_the_given_one(
+    tmp_path, write_video, name, codec, options, fps
+):
+    path = write_video(tmp_path / name, numbered(24), fps=12, codec=codec, options=options)
+    footage = Footage(path, 7)
+    assert (len(list(footage)), footage.fps, footage.timed) == (24, fps, fps == 12)
+    assert ("--fps 7" in "".join(footage.remarks)) == (fps == 7)
+
+
+def write_planes(path, planes, form, **tags):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("ffv1", 25)
+        stream.height, stream.width, stream.pix_fmt = *planes[0].shape[-2:], form
+        for tag, value in tags.items():
+            setattr(stream.codec_context, tag, value)
+        for picture in planes:
+            frame = av.VideoFrame.from_ndarray(picture, form)
+            for tag, value in tags.items():
+                setattr(frame, tag, value)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def test_ycgco_video_has_its_true_colours(tmp_path):
+    red, green, blue = 200, 120, 40
+    values = (
+        (red + 2 * green + blue) / 4,
+        (2 * green - red - blue) / 4 + 128,
+        (red - blue) / 2 + 128,
+    )
+    planes = np.ones((3, 16, 16), np.uint8) * np.array(values, np.uint8)[:, None, None]
+    path = write_planes(tmp_path / "a.mkv", [planes], "yuv444p", colorspace=8, color_range=2)
+    (frame,) = Footage(path, 30)
+    assert frame.frame.colorspace == 8
+    assert frame.picture(8, 8)[4, 4] == pytest.approx([red, green, blue], abs=2)
+    assert frame.picture(8, 8, gray=True)[4, 4] == pytest.approx(120, abs=2)
+
+
+@pytest.mark.parametrize("kind", ["tif", "png", "colour png", "float tif", "mkv"])
+def test_a_thermal_cameras_narrow_range_is_stretched_once_for_the_video(tmp_path, kind):
+    pictures = np.tile(np.linspace(7700, 7900, 64).astype(np.uint16), (4, 48, 1))
+    pictures[::2, :16, :16], pictures[:, 41, 41] = 8100, 65535  # a warm body, a dead pixel
+    path = tmp_path
+    if kind == "mkv":
+        path = write_planes(tmp_path / "a.mkv", pictures, "gray16le")
+    else:
+        for i, picture in enumerate(pictures):
+            stored = {"colour png": np.dstack([picture] * 3), "float tif": picture / np.float32(99)}
+            cv2.imwrite(str(tmp_path / f"{i}.{kind[-3:]}"), stored.get(kind, picture))
+    for gray in True, False:
+        warm, empty, *_ = (frame.picture(64, 48, gray=gray) for frame in Footage(path, 30))
+        assert len(np.unique(warm[24])) > 50
+        assert warm[8, 8].mean() - empty[8, 8].mean() > 150
+        assert np.array_equal(warm[24], empty[24])
+
+
+def test_ordinary_ten_bit_video_is_not_stretched(tmp_path):
+    ramp = np.tile(np.linspace(200, 800, 64).astype(np.uint16), (48, 1))
+    (frame,) = Footage(write_planes(tmp_path / "a.mkv", [ramp], "gray10le"), 30)
+    assert frame.picture(64, 48, gray=True) == pytest.approx(ramp / 4, abs=2)
 
 
 @pytest.mark.parametrize("degrees", [90, 180, -90])
@@ -112,7 +255,7 @@ def test_random_damage_is_survived_or_reported(tmp_path, write_video, moving, su
 
 
 def test_a_frame_past_the_limit_is_refused(tmp_path, write_video, monkeypatch):
-    monkeypatch.setattr(decode, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(frames, "MAX_PIXELS", 1000)
     with pytest.raises(VideoError, match="64 by 48; the limit is 1,000 pixels"):
         list(Footage(write_video(tmp_path / "a.mp4", numbered(2)), 30))
 
@@ -135,18 +278,3 @@ def test_sound_that_starts_late_stays_in_step(tmp_path, write_video):
     heard = np.concatenate([sound.read(first, 4000) for first in range(0, 16000, 4000)])
     loud = np.flatnonzero(np.abs(heard) > 0.25) / 8000
     assert (loud[0], loud[-1]) == pytest.approx((0.6, 1.1), abs=0.03)
-
-
-def test_folders_are_searched_for_videos_and_frames(tmp_path):
-    files = "cam1/0001.mp4 cam2/0001.MP4 cam2/cover.jpg b.avi notes.txt ._b.avi ped/1.tif ped/2.tif"
-    for name in [*files.split(), "out/report_files/0.mp4"]:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    assert set(find_videos([tmp_path, tmp_path / "b.avi"])) == {
-        "cam1/0001",
-        "cam2/0001",
-        "b",
-        "ped",
-    }
-    with pytest.raises(InputError, match=r"no such video or folder: .*c\.avi"):
-        find_videos(tmp_path / "c.avi")

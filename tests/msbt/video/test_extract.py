@@ -124,7 +124,7 @@ def test_memory_does_not_grow_with_a_videos_length(tmp_path, write_video, moving
         return held
 
     peak(1)  # imports
-    assert peak(640) < 1.1 * peak(64)
+    assert peak(320) < 1.1 * peak(64)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ class Backbone(Protocol):
 
     identity: dict[str, Any]  # all that decides the features
     crops: int
+    exact: bool  # whether it computes in float32
 
     def prepare(self, snippet: Snippet) -> NDArray[Any]:
         """Take what the model needs from a snippet, so that its frames can be let go."""

@@ -65,6 +65,9 @@ def process(
             except VideoError as error:
                 failed[videos[name].path] = str(error)
                 note(f"{videos[name].path} is left out. {error}")
+            else:
+                for remark in videos[name].remarks:
+                    note(f"{videos[name].path}: {remark}")
             reach(name, lengths[name])
     return failed
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .._common.errors import InputError
+from .._common.errors import InputError, some
+from .._common.outputs import claim_file
 from .._common.progress import note
 from .._common.settings import resolve
 from .._common.writes import atomic_file
 from .extra import require_video_extra
+from .owned import is_own_captions
 from .settings import CAPTION_PRESETS, CaptionSettings
 from .sources import Paths, find_videos
 
@@ -63,17 +65,17 @@ def caption(
 
     chosen = resolve(CaptionSettings, CAPTION_PRESETS, preset, settings)
     found = find_videos(videos)
-    if out is not None and Path(out).resolve() in {path.resolve() for path in found.values()}:
-        raise InputError(f"{out} is one of the videos. Name another file for the captions.")
-    result = caption_with(Captioner(chosen), found, cache)
-    if out is not None:
+    if out is None:
+        return caption_with(Captioner(chosen), found, cache)
+    with claim_file(out, is_own_captions, inputs=found.values()):
+        result = caption_with(Captioner(chosen), found, cache)
         write_captions(result.captions, out)
     return result
 
 
 def write_captions(captions: list[TimedCaption], out: str | Path) -> None:
-    """Write JSON lines, whole or not at all."""
-    with atomic_file(out) as file:
+    """Write JSON lines, whole or not at all, and over no other file than such captions."""
+    with claim_file(out, is_own_captions), atomic_file(out) as file:
         file.writelines(json.dumps(line).encode() + b"\n" for line in captions)
 
 
@@ -113,6 +115,8 @@ def caption_with(
             name, footage[name], [(at, answers.texts[k]) for at, k in keys], identity
         )
     ]
+    if silent := sorted(starts.keys() - {line["video"] for line in captions}):
+        note(f"The model said nothing about {some(silent)}. Try another --question or --model.")
     note(
         f"{len(captions):,} captions for {len(starts):,} videos; the model wrote {answers.made:,}."
     )

@@ -4,76 +4,70 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import av
-import cv2
 import numpy as np
-from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from av.container import InputContainer
 
-from .._common.errors import InputError
-from .._common.progress import note
+from .._common.errors import some
+from . import tracks
+from .frame_folders import image_files, sequences
+from .frames import (
+    READ_ERRORS,
+    Frame,
+    ImageFrame,
+    Picture,
+    Scaler,
+    VideoError,
+    VideoFrame,
+    read_image,
+    unreadable,
+)
+from .levels import SAMPLES, narrow_levels
 from .settings import SNIPPET
-from .sources import frame_files
+from .timing import MAX_FPS, Grid
+from .tracks import open_container
 
-Picture = NDArray[np.uint8]
+__all__ = [
+    "Footage",
+    "Frame",
+    "Picture",
+    "Snippet",
+    "VideoError",
+    "open_container",
+    "snippets",
+    "spread",
+    "stated_frames",
+]
 
-MAX_PIXELS = 8192 * 8192
-MAX_FPS = 480  # above this, a container has stated its clock and not its frame rate
-MAX_PAUSE_SECONDS = 600  # a longer leap in the timestamps is a reset clock
+LEAD_SECONDS = 0.25  # sound that starts less before the picture is its encoder warming up
 _END: tuple[Any, None] = None, None
-_CLOCK_MAY_JUMP = av.format.Flags.ts_discont.value
-
-
-class VideoError(InputError):
-    """One video cannot be read. Work on the others goes on."""
-
-
-# PyAV raises IndexError when damage makes a new track appear in mid-file.
-READ_ERRORS = (av.FFmpegError, OSError, IndexError)
-
-
-def unreadable(error: Exception) -> VideoError:
-    """One of READ_ERRORS, for the user."""
-    return VideoError(f"It cannot be read: {getattr(error, 'strerror', None) or 'it is damaged'}.")
-
-
-class Frame(Protocol):
-    """A frame whose pixels are converted only if somebody asks for them."""
-
-    def picture(self, width: int, height: int, *, gray: bool = False) -> Picture:
-        """The upright picture at this size: (height, width, 3) RGB, or (height, width)."""
-        ...
-
-
-def open_container(path: Path) -> av.container.InputContainer:
-    """Open a local file. A playlist posing as a video cannot reach the network."""
-    return av.open(
-        str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
-    )
 
 
 class Footage:
     """One pass over a video. Frame `i` is what a player shows at `i / fps` seconds.
 
-    Iterating raises VideoError if the video is damaged. `count` is the number of frames so
-    far, and the other attributes hold once the first frame has arrived.
+    Through a pause, the same Frame comes again and again. `fps` is for a video that states no
+    rate. Iterating raises VideoError if the video is damaged. `count` and `remarks` grow as
+    frames come, and the other attributes hold once the first has.
     """
 
-    def __init__(self, path: Path, folder_fps: float) -> None:
+    def __init__(self, path: Path, fps: float) -> None:
         self.path = path
-        self.fps = folder_fps
+        self.fps = fps
+        self.timed = False  # whether `fps` is the video's own
         self.aspect = 1.0  # width over height, as displayed
         self.pixels = 0
         self.origin = 0.0  # the container's time at frame 0, in seconds
+        self.longest_pause = 0.0  # seconds; a longer leap in time is a clock being set
         self.count = 0
+        self.remarks: list[str] = []  # what was left out or assumed, for the user
 
     def __iter__(self) -> Iterator[Frame]:
-        self.count = 0
+        self.count, self.remarks = 0, []
         try:
             for frame in self._images() if self.path.is_dir() else self._video():
                 self.count += 1
@@ -90,144 +84,127 @@ class Footage:
         return 2 * round(height * aspect / 2), 2 * round(height / 2)
 
     def _images(self) -> Iterator[Frame]:
-        files = frame_files(self.path)
-        width, height = _read_image(files[0]).size
+        images = image_files(self.path)
+        files, *others = sequences(images)
+        if others:
+            firsts = some(sequence[0].name for sequence in (files, *others))
+            raise VideoError(
+                f"It holds the frames of several videos, which begin with {firsts}. "
+                "Move each video's frames into a folder of its own."
+            )
+        if strays := sorted(image.name for image in set(images) - set(files)):
+            self.remarks.append(f"Skipped {some(strays)}: not named like its frames.")
+        first, levels = read_image(files[0]), None
+        if isinstance(first, np.ndarray):
+            sampled = map(read_image, files[:: len(files) // SAMPLES + 1])
+            levels = narrow_levels(image for image in sampled if isinstance(image, np.ndarray))
+        height, width = np.asarray(first).shape[:2]
         self.aspect, self.pixels = width / height, width * height
-        yield from map(_ImageFrame, files)
+        yield from (ImageFrame(file, levels) for file in files)
 
     def _video(self) -> Iterator[Frame]:
+        survey, scaler = tracks.survey(self.path), Scaler()
+        scaler.levels = tracks.track_levels(self.path, survey.key_frames)
+        self.fps, self.timed = survey.rate or self.fps, bool(survey.rate)
+        self.longest_pause = survey.longest_pause
+        if not self.timed:
+            self.remarks.append(f"It states no frame rate, so it is read at --fps {self.fps:g}.")
         with open_container(self.path) as container:
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                raise VideoError("It has no video track that can be decoded.")
-            _check_size(stream.width, stream.height)
-            stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+            stream = tracks.picture_track(container)
             stream.thread_type = "AUTO"
-            self.fps = _rate(stream, self.fps)
-            yield from self._on_grid(self._decoded(container, stream), stream)
-            seconds, stated = self.count / self.fps, _stated_seconds(container, stream)
-            if self.count and seconds < 0.9 * stated - 2 / self.fps - 0.5:
-                raise VideoError(f"It is cut off after {seconds:.1f} of {stated:.1f} seconds.")
+            for other in tracks.other_tracks(container, stream):
+                self.remarks.append(
+                    f"Skipped its other video track, number {other}. To use it, make it a file: "
+                    f"ffmpeg -i VIDEO -map 0:{other} -c copy track{other}.mkv"
+                )
+            yield from self._on_grid(container, stream, survey, scaler)
+        seconds, stated = self.count / self.fps, survey.seconds
+        if self.count and seconds < stated - 2 / self.fps - 0.5:
+            cut = f"It is cut off after {seconds:.1f} of {stated:.1f} seconds."
+            if seconds < 0.9 * stated - 2 / self.fps - 0.5:
+                raise VideoError(cut)
+            self.remarks.append(cut)
 
-    def _decoded(self, container: Any, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        """Decode, passing over a rare bad packet as a player does."""
+    def _decoded(
+        self, container: InputContainer, stream: av.VideoStream, stamped: bool
+    ) -> Iterator[tuple[av.VideoFrame, float | None]]:
+        """Each frame and its time. A rare bad packet is passed over, as a player does."""
         packets = bad = 0
+        tick, avi = float(stream.time_base or 0), tracks.is_avi(container)
         for packet in container.demux(stream):
             packets += bool(packet.size)
             try:
-                yield from packet.decode()
+                frames = stream.decode(packet)
             except av.InvalidDataError:
                 bad += 1
+                continue
+            for frame in frames:
+                stamp = frame.dts if avi else frame.best_effort_timestamp
+                yield frame, stamp * tick if stamped and stamp is not None else None
         if bad > packets / 10:
             raise VideoError(f"It is damaged: {bad:,} of its {packets:,} frames do not decode.")
         if bad:
-            note(f"{self.path}: {bad:,} damaged frames were replaced by the frame before.")
+            self.remarks.append(f"{bad:,} damaged frames were replaced by the frame before.")
 
-    def _on_grid(self, frames: Iterator[av.VideoFrame], stream: av.VideoStream) -> Iterator[Frame]:
-        """Repeat or drop frames whose timestamps stray a whole frame from the constant rate."""
-        scalers: dict[tuple[int, int, bool], VideoReformatter] = {}
-        tick = float(stream.time_base or 0)
-        shown: Frame | None = None
-        offset = 0.0
-        avi = stream.container.format.name == "avi"  # it has no display times, only guesses
-        stamped = ((f, f.dts if avi else f.best_effort_timestamp) for f in frames)
-        for (decoded, stamp), (_, following) in pairwise(chain(stamped, [_END])):
-            if shown is None:
-                offset = (stamp or 0) * tick
-                self.origin = 0.0 if avi else offset
-                self.aspect = decoded.width / decoded.height * (stream.sample_aspect_ratio or 1)
-                self.pixels = decoded.width * decoded.height
-                if round(decoded.rotation / 90) % 2:
-                    self.aspect = 1 / self.aspect
-            late = 0.0 if stamp is None else (stamp * tick - offset) * self.fps - self.count
-            if stamp and following and following < stamp:  # a stray stamp, not a pause
-                late = min(late, 0.0)
-            if late > MAX_PAUSE_SECONDS * self.fps or late < -self.fps - 2:
-                offset, late = offset + late / self.fps, 0.0
-            if shown is not None:
-                yield from [shown] * int(late + 0.1)
-            shown = _VideoFrame(decoded, scalers)
-            if late > -0.9:
-                # A frame that states a long stay, as a still last frame does, gets it.
-                stay = min((decoded.duration or 0) * tick, MAX_PAUSE_SECONDS) * self.fps
-                yield from [shown] * max(1, int(stay - 0.5))
+    def _on_grid(
+        self,
+        container: InputContainer,
+        stream: av.VideoStream,
+        survey: tracks.Survey,
+        scaler: Scaler,
+    ) -> Iterator[Frame]:
+        """Put each frame at its time, and hold it until the next is due."""
+        frames = self._decoded(container, stream, survey.stamped)
+        if (first := next(frames, None)) is None:
+            return
+        self._measure(first[0], stream)
+        start = first[1] or 0.0
+        if not tracks.is_avi(container):
+            # A player's clock starts with the file, even if the picture comes later.
+            lead = start - (container.start_time or 0) / av.time_base
+            self.origin = start = start - lead * (LEAD_SECONDS < lead < self.longest_pause)
+        grid = Grid(self.fps, self.longest_pause, start)
+        shown = None
+        for (decoded, time), (_, following) in pairwise(chain([first], frames, [_END])):
+            frame = VideoFrame(decoded, scaler)
+            repeats, placed = grid.place(time, following)
+            yield from repeat(shown or frame, repeats)
+            yield from repeat(frame, placed)
+            shown = frame
+        if shown and survey.stamped:
+            # A still last frame states its stay. Reordered frames may carry each other's.
+            stay = float((decoded.duration or 0) * (stream.time_base or 0))
+            left = survey.seconds - (self.count - 1) / self.fps if survey.seconds else stay
+            yield from repeat(shown, int(min(stay, left, self.longest_pause) * self.fps - 0.5) - 1)
+        if grid.lost:
+            self.remarks.append(
+                f"Skipped {grid.lost:,} frames that came in brief rushes, too close to their "
+                f"neighbours for {self.fps:.4g} frames a second."
+            )
+        if grid.leaps:
+            self.remarks.append(
+                f"Its clock was reset ({grid.leaps:,} in all). Times run on without a break."
+            )
+
+    def _measure(self, frame: av.VideoFrame, stream: av.VideoStream) -> None:
+        self.aspect = frame.width / frame.height * (stream.sample_aspect_ratio or 1)
+        self.pixels = frame.width * frame.height
+        if round(frame.rotation / 90) % 2:
+            self.aspect = 1 / self.aspect
 
 
 def stated_frames(footage: Footage) -> int:
-    """About how many frames a video has, without decoding it; at least 1."""
+    """About how many frames a video has, without reading it through; at least 1."""
     try:
         if footage.path.is_dir():
-            return len(frame_files(footage.path))
+            return max(len(image_files(footage.path)), 1)
         with open_container(footage.path) as container:
             stream = container.streams.video[0]
-            seconds = (container.duration or 0) / av.time_base
-            return max(round(seconds * _rate(stream, footage.fps)), 1)
+            rates = stream.guessed_rate, stream.average_rate
+            rate = next((rate for rate in rates if rate and rate <= MAX_FPS), footage.fps)
+            return max(round((container.duration or 0) / av.time_base * rate), 1)
     except READ_ERRORS:
         return 1
-
-
-def _rate(stream: av.VideoStream, otherwise: float) -> float:
-    rates = stream.average_rate, stream.guessed_rate
-    return float(next((rate for rate in rates if rate and rate <= MAX_FPS), otherwise))
-
-
-def _stated_seconds(container: Any, stream: av.VideoStream) -> float:
-    if stream.frames and stream.average_rate and container.format.name == "avi":
-        return float(stream.frames / stream.average_rate)  # its duration shrinks with the file
-    if stream.duration and stream.time_base and not container.format.flags & _CLOCK_MAY_JUMP:
-        return float(stream.duration * stream.time_base)
-    hours, _, rest = stream.metadata.get("DURATION", "").partition(":")  # Matroska
-    try:
-        minutes, seconds = rest.split(":")
-        end = 3600 * float(hours) + 60 * float(minutes) + float(seconds)
-    except ValueError:
-        return 0.0
-    return end - float((stream.start_time or 0) * (stream.time_base or 0))
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise VideoError(
-            f"Its frames are {width} by {height}; the limit is {MAX_PIXELS:,} pixels. "
-            "Scale it down."
-        )
-
-
-@dataclass(frozen=True)
-class _VideoFrame:
-    frame: av.VideoFrame
-    scalers: dict[tuple[int, int, bool], VideoReformatter]  # setting one up costs more than a use
-
-    def picture(self, width: int, height: int, *, gray: bool = False) -> Picture:
-        turns = round(self.frame.rotation / 90) % 4
-        if turns % 2:
-            width, height = height, width
-        scaler = self.scalers.setdefault((width, height, gray), VideoReformatter())
-        scaled = scaler.reformat(
-            self.frame, width, height, "gray" if gray else "rgb24", interpolation="AREA", threads=1
-        )
-        return np.ascontiguousarray(np.rot90(scaled.to_ndarray(), turns), dtype=np.uint8)
-
-
-@dataclass(frozen=True)
-class _ImageFrame:
-    path: Path
-
-    def picture(self, width: int, height: int, *, gray: bool = False) -> Picture:
-        pixels = np.asarray(_read_image(self.path).convert("L" if gray else "RGB"))
-        return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
-
-
-def _read_image(path: Path) -> Image.Image:
-    try:
-        with Image.open(path, formats=("JPEG", "PNG", "BMP", "TIFF", "WEBP")) as image:
-            _check_size(*image.size)
-            upright = ImageOps.exif_transpose(image)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise VideoError(f"Its frame {path.name} cannot be read: {error}.") from None
-    if upright.mode.startswith("I;16"):  # Pillow would clip these to white
-        return Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return upright
 
 
 def spread(count: int, length: int) -> list[int]:

@@ -64,6 +64,7 @@ class PictureEncoder:
             self.clip_length = _clip_length(pretrained(transformers.AutoConfig, name))
             self.processor = _picture_processor(name, video=bool(self.clip_length))
             self.encoder = _Encoder(name, settings, ("video" if self.clip_length else "image",))
+        self.exact = self.encoder.dtype == torch.float32
         self.frames = self.clip_length or settings.frames
         size = _input_size(self.processor)
         self.width, self.height = size or (FREE_SIZE, FREE_SIZE)
@@ -129,6 +130,7 @@ class AudioEncoder:
         with loading(name):
             self.processor = pretrained(transformers.AutoFeatureExtractor, name)
             self.encoder = _Encoder(name, settings, ("audio",))
+        self.exact = self.encoder.dtype == torch.float32
         rate = self.processor.sampling_rate
         self.listener = Listener(rate, rate * AUDIO_SECONDS)
         self.identity = self.encoder.identity

@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 
 from .._common.errors import InputError
-from .._common.progress import note
+from .._common.outputs import claim_store
+from .._common.progress import note, progress
 from .._common.settings import resolve
 from .extra import require_video_extra
 from .settings import EXTRACT_PRESETS, ExtractSettings
@@ -19,6 +20,8 @@ from .sources import Paths, find_videos
 
 if TYPE_CHECKING:
     from .backbones import Backbone
+    from .decode import Footage
+    from .store import Store
 
 Batch = list[dict[str, NDArray[Any]]]  # for each snippet, each modality's prepared input
 
@@ -43,50 +46,57 @@ def extract(
     """Write `out/<modality>/<video>.npy` for video files, folders of frames, or folders of either.
 
     `settings` are the fields of ExtractSettings. Features that are already there, from the same
-    video and extractor, are kept. A damaged video is reported and listed in `failed`; if every
-    video is, InputError is raised.
+    video and extractor, are kept, and a file that `extract` did not make is never replaced. A
+    damaged video is reported and listed in `failed`; if every video is, InputError is raised.
     """
     require_video_extra()
     from .backbones import load_backbone
+    from .store import Store
 
     chosen = resolve(ExtractSettings, EXTRACT_PRESETS, preset, settings)
     found = find_videos(videos)
-    Path(out).mkdir(parents=True, exist_ok=True)
-    backbones = {modality: load_backbone(modality, chosen) for modality in chosen.models}
-    return extract_with(backbones, found, Path(out), chosen)
+    with claim_store(out):
+        store = Store(Path(out), found.values(), chosen.models)
+        backbones = {modality: load_backbone(modality, chosen) for modality in chosen.models}
+        return _fill(store, backbones, chosen)
 
 
 def extract_with(
     backbones: "dict[str, Backbone]", found: dict[str, Path], out: Path, settings: ExtractSettings
 ) -> Extracted:
     """`extract`, for backbones that are already loaded."""
-    from .batches import batched, process
-    from .decode import Footage, snippets
-    from .store import Store, stamp
+    from .store import Store
 
-    store = Store(out, {path: stamp(path, settings.fps) for path in found.values()})
-    videos = store.admit()
+    with claim_store(out):
+        return _fill(Store(out, found.values(), backbones), backbones, settings)
+
+
+def _fill(store: "Store", backbones: "dict[str, Backbone]", settings: ExtractSettings) -> Extracted:
+    from .batches import batched, process
+    from .decode import Footage
+
+    store.admit()
+    videos, out = store.videos, store.folder
     size = max(1, settings.batch_size // max(backbone.crops for backbone in backbones.values()))
-    due = {
-        name: lacking
-        for name, path in videos.items()
-        if (
-            lacking := [m for m in backbones if not store.has(m, name, path, backbones[m].identity)]
-        )
-    }
+    due = {}
+    with progress("Checking stored features", len(videos)) as advance:
+        for name in videos:
+            if lacking := {
+                m: b for m, b in backbones.items() if not store.has(m, name, b, settings)
+            }:
+                due[name] = lacking
+            advance(1)
     footage = {name: Footage(videos[name], settings.fps) for name in due}
     encoders = {modality: _Rows(backbone) for modality, backbone in backbones.items()}
 
     def prepare(name: str) -> Iterator[Batch]:
-        prepared = (
-            {m: backbones[m].prepare(s) for m in due[name]} for s in snippets(footage[name])
-        )
-        return batched(prepared, size)
+        store.stamps[videos[name]].take()
+        return batched(_prepared(footage[name], due[name]), size)
 
     def consume(name: str, batches: Iterator[Batch]) -> None:
         with ExitStack() as files:
             append = {
-                m: files.enter_context(store.writing(m, name, footage[name], backbones[m].identity))
+                m: files.enter_context(store.writing(m, name, footage[name], backbones[m]))
                 for m in due[name]
             }
             for batch in batches:
@@ -102,6 +112,25 @@ def extract_with(
     return Extracted({modality: out / modality for modality in backbones}, done, failed)
 
 
+def _prepared(
+    footage: "Footage", backbones: "dict[str, Backbone]"
+) -> Iterator[dict[str, NDArray[Any]]]:
+    """Each snippet's inputs. Through a pause the pictures are prepared once; sound may go on."""
+    from .decode import snippets
+
+    before, inputs = None, {}
+    for snippet in snippets(footage):
+        held = snippet.frames == before
+        inputs = {
+            modality: inputs[modality]
+            if held and modality != "audio"
+            else backbone.prepare(snippet)
+            for modality, backbone in backbones.items()
+        }
+        before = snippet.frames
+        yield inputs
+
+
 class _Rows:
     """Encodes a batch, but not an input equal to the one before: silence, or a frozen picture."""
 
@@ -113,7 +142,8 @@ class _Rows:
     @torch.inference_mode()
     def __call__(self, batch: list[NDArray[Any]]) -> NDArray[np.float32]:
         changed = [
-            not np.array_equal(a, b) for a, b in zip([self.last_input, *batch], batch, strict=False)
+            a is not b and not np.array_equal(a, b)
+            for a, b in zip([self.last_input, *batch], batch, strict=False)
         ]
         rows = list(self.last_row)
         if fresh := [inputs for inputs, new in zip(batch, changed, strict=True) if new]:

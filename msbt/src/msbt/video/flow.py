@@ -19,7 +19,9 @@ def flow_fields(grays: list[Picture]) -> Flow:
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     search.setFinestScale(1)  # the preset stops at quarter size, where a far person vanishes
     none: Any = None
-    return np.stack([search.calc(a, b, none) for a, b in pairwise(grays)], dtype=np.float32)
+    still = np.zeros((*grays[0].shape, 2), np.float32)  # for a frame that is held
+    fields = [still if a is b else search.calc(a, b, none) for a, b in pairwise(grays)]
+    return np.stack(fields, dtype=np.float32)
 
 
 def snippet_flow(snippet: Snippet, positions: list[int], width: int, height: int) -> Flow:

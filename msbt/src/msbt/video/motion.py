@@ -29,6 +29,7 @@ class Motion:
     """A backbone whose features are computed outright."""
 
     crops = 1
+    exact = True
 
     def __init__(self) -> None:
         self.identity: dict[str, Any] = {"model": "motion"}

@@ -10,6 +10,7 @@ from .._common.errors import InputError
 from ..data.sidecar import Sidecar, read_sidecar
 from .settings import MODALITIES
 
+_SIDECAR_START = b'{\n  "format": 1,\n  "frames": '
 _CAPTION_KEYS = {"video", "start", "end", "duration", "text", "captioner"}
 
 
@@ -22,8 +23,10 @@ def own_features(folder: Path) -> list[Path]:
 def is_own_feature(path: Path) -> bool:
     """Whether `extract` made this `.npy` or sidecar, even if the rows have been damaged since."""
     sidecar = own_sidecar(path)
-    if sidecar is None or path.suffix == ".json":
-        return sidecar is not None
+    if sidecar is None:
+        return _was_a_sidecar(path.with_suffix(".json"))
+    if path.suffix == ".json":
+        return True
     try:
         rows = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
@@ -33,6 +36,14 @@ def is_own_feature(path: Path) -> bool:
     if sidecar.shape:
         return shape == sidecar.shape and rows.dtype == "<f4"
     return shape[:1] == (math.ceil(sidecar.frames / sidecar.stride),) and rows.dtype == "<f4"
+
+
+def _was_a_sidecar(path: Path) -> bool:
+    """A damaged sidecar is known by how it begins."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SIDECAR_START)) == _SIDECAR_START
 
 
 def own_sidecar(path: Path) -> Sidecar | None:

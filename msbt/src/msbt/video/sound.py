@@ -7,8 +7,9 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common.progress import note
-from .decode import MAX_PAUSE_SECONDS, READ_ERRORS, Footage, Snippet, open_container, unreadable
+from .decode import Footage, Snippet
+from .frames import READ_ERRORS, unreadable
+from .tracks import open_container
 
 Samples = NDArray[np.float32]
 
@@ -47,7 +48,7 @@ class Sound:
         try:
             for seconds, samples in self._resampled():
                 late = 0.0 if seconds is None else seconds - origin - position / self.rate
-                if position and not -1 < late < MAX_PAUSE_SECONDS:  # a reset clock
+                if position and not -1 < late < self.footage.longest_pause:  # a reset clock
                     origin += late
                 elif not position or late > DRIFT_SECONDS:
                     position += round(late * self.rate)
@@ -74,13 +75,15 @@ class Sound:
                     yield part.time, part.to_ndarray().mean(axis=0, dtype=np.float32)
 
     def _decoded(self, container: av.container.InputContainer) -> Generator[av.AudioFrame]:
-        told = False
+        remarks, told = self.footage.remarks, False
+        if len(container.streams.audio) > 1:
+            remarks.append("Only the first of its sound tracks is heard.")
         for packet in container.demux(container.streams.audio[0]):
             try:
                 yield from packet.decode()
             except (av.FFmpegError, ValueError):
                 if not told:
-                    note(f"{self.footage.path}: sound that does not decode counts as silence.")
+                    remarks.append("Sound that does not decode counts as silence.")
                 told = True
 
 

@@ -69,6 +69,7 @@ class VGGish:
             network = VGGishNetwork()
         load_weights(network, path, "harritaylor/torchvggish")
         self.device, self.dtype = placement(settings.precision, settings.device)
+        self.exact = self.dtype == torch.float32
         self.network = network.eval().to(self.device, self.dtype)
         self.listener = Listener(RATE, WINDOW + (STEPS - 1) * HOP)
         self.identity: dict[str, Any] = {

@@ -26,8 +26,12 @@ class Window:
 
 def windows(footage: Footage, settings: CaptionSettings) -> Iterator[Window]:
     """A window for every `stride` frames."""
-    captioned = None
+    captioned, before = None, None
     for first, frames in _sampled(footage, settings):
+        if frames == before:  # a pause
+            yield Window(first, [])
+            continue
+        before = frames
         pictures = [frame.picture(*footage.size(PIXELS)) for frame in frames]
         glance = np.stack([cv2.resize(p, GLANCE, interpolation=cv2.INTER_AREA) for p in pictures])
         # Against the last picture captioned, not the last seen, so that a slow change adds up.

@@ -1,0 +1,95 @@
+"""From the times at which frames were recorded to a constant rate that keeps those times."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_FPS = 480  # above this, a container has stated its clock and not its frame rate
+ALIKE = 1.25  # gaps within this factor are one gap, rounded or jittered
+HEADROOM = (1.01, 1.03)  # room for a camera whose clock wanders
+BURST_SECONDS = 0.5  # a shorter rush of frames is a network catching up, not a faster rate
+
+
+class Grid:
+    """Gives each recorded frame a place, `i / rate` seconds, within a frame of its own time."""
+
+    def __init__(self, rate: float, longest_pause: float, start: float) -> None:
+        self.rate, self.longest_pause = rate, longest_pause
+        self.count = 0  # places filled
+        self.lost = 0  # frames that found their place taken
+        self.leaps = 0  # times that the clock was set, forward or back
+        self._offset, self._previous = start, -np.inf
+
+    def place(self, time: float | None, following: float | None) -> tuple[int, bool]:
+        """How often to repeat the frame before, and whether this one then has a place."""
+        late = 0.0
+        if time is not None:
+            late = (time - self._offset) * self.rate - self.count
+            back = time < self._previous
+            if following is not None and (
+                following >= self._previous if back else following < time
+            ):
+                late = 0.0  # one stray timestamp
+            else:
+                self._previous = time
+                if back or late > self.longest_pause * self.rate:
+                    self._offset += late / self.rate
+                    self.leaps += 1
+                    late = 0.0
+        repeats, placed = max(int(late + 0.1), 0), late > -0.9
+        self.count += repeats + placed
+        self.lost += not placed
+        return repeats, placed
+
+
+def choose_rate(times: Sequence[float], stated: Iterable[float], tick: float) -> float | None:
+    """The rate of the commonest gap between `times`; None if they are not real times.
+
+    A `stated` rate that agrees is more exact. A faster one is taken only if it saves frames
+    that would have no place, as when a recorder speeds up for as long as something moves.
+    """
+    gaps = np.diff(times)
+    if not len(gaps) or gaps[gaps >= 0].sum() * MAX_FPS < np.count_nonzero(gaps >= 0):
+        return None
+    # Some codecs store a hidden frame an instant after a visible one.
+    apart = np.abs(gaps) >= 1 / MAX_FPS
+    if not (apart & (gaps > 0)).any():
+        return None
+    usual = _commonest(gaps[apart & (gaps > 0)])
+    common = float(1 / usual.mean())
+    error = 3 * usual.std() * common / np.sqrt(len(usual)) + min(tick / usual.sum(), 0.02) + 0.001
+    rates = sorted(stated, key=lambda rate: abs(rate / common - 1))
+    rate = rates[0] if rates and abs(rates[0] / common - 1) <= error else round(common, 6)
+
+    steady = np.cumsum([0, *np.where(gaps > 0, gaps, 1 / rate)[apart]])
+    lost = _lost(steady, rate)
+    if lost:
+        faster = [*rates, *(rate * room for room in HEADROOM), _burst_rate(steady)]
+        for other in sorted(round(other, 6) for other in faster if rate < other <= MAX_FPS):
+            if lost and (fewer := _lost(steady, other)) <= lost / 10:
+                rate, lost = other, fewer
+    return rate
+
+
+def _commonest(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The largest group of like gaps; of equal groups, the shortest."""
+    gaps = np.sort(gaps)
+    ends = np.searchsorted(gaps, gaps * ALIKE, "right")
+    first = int(np.argmax(ends - np.arange(len(gaps))))
+    return gaps[first : ends[first]]
+
+
+def _burst_rate(times: NDArray[np.float64]) -> float:
+    """The highest rate that is kept up for BURST_SECONDS."""
+    firsts = np.flatnonzero(times + BURST_SECONDS <= times[-1])
+    lasts = np.searchsorted(times, times[firsts] + BURST_SECONDS)
+    return float(np.max((lasts - firsts) / (times[lasts] - times[firsts]), initial=0))
+
+
+def _lost(times: NDArray[np.float64], rate: float) -> int:
+    grid = Grid(rate, np.inf, 0.0)
+    for time, following in pairwise(chain(times.tolist(), [None])):
+        grid.place(time, following)
+    return grid.lost
