@@ -1,16 +1,19 @@
 """Which videos train, and with what label: from a list, a table or a data set's file names."""
 
-import csv
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .bad_rows import BadRows, bad_rows
 from .errors import InputError, some, suggest
-from .names import VIDEO_EXTENSIONS, match_keys, name_keys, video_key
+from .lists import Paths, read_list, several
+from .names import match_keys, match_repeats, name_keys, video_key
+from .progress import note
 from .records import Split
-from .tables import VIDEO_COLUMN, look_ahead, read_table, table_rows
-from .text_files import read_lines, shown
+from .splits import SPLITS, other_columns, read_splits
+from .tables import VIDEO_COLUMN, column_key, read_table
+from .text_files import shown
 from .times import as_count, plain
 
 _UCF_CLASSES = (
@@ -31,11 +34,8 @@ _UNMISTAKABLE = ("ucf-crime", "xd-violence")
 _LABELS = dict.fromkeys(("normal", "false", "no", "negative"), 0) | dict.fromkeys(
     ("abnormal", "anomaly", "anomalous", "true", "yes", "positive"), 1
 )
-_SPLITS: dict[str, Split] = {"train": "train", "training": "train", "test": "test"}
-_SPLITS |= {"testing": "test", "val": "val", "valid": "val", "validation": "val", "dev": "val"}
-_UP_TO_EXTENSION = re.compile(
-    rf'([^"\t;,][^\t]*?\.(?:npy|txt|{"|".join(VIDEO_EXTENSIONS)}))(?:[\s,;].*)?', re.IGNORECASE
-)
+_REQUIRED = {"video": VIDEO_COLUMN, "label": ("video_label", "labels", "abnormal", "anomaly")}
+_OPTIONAL = {"group": ("groups",), "category": ("class",)}
 
 
 @dataclass(frozen=True)
@@ -60,60 +60,45 @@ def label_from_name(name: str, naming: str | None = None) -> tuple[int | None, s
     return None, None
 
 
-def read_list(path: str | Path, encoding: str = "utf-8") -> list[str]:
-    """Read the keys of the videos in a list: one a line, or a table's `video` or `path` column.
-
-    A folder lists the videos whose files or features it holds.
-    """
-    if Path(path).is_dir():
-        inside = sorted(f.relative_to(path) for f in Path(path).rglob("[!.]*"))
-        entries = [str(f) for f in inside if f.suffix[1:].lower() in ("npy", *VIDEO_EXTENSIONS)]
-    else:
-        entries = _entries(path, encoding)
-    keys = list(dict.fromkeys(filter(None, map(video_key, entries))))
-    if not keys:
-        raise InputError(f"{path} names no video. Write one name a line.")
-    return keys
+Table = dict[str, tuple[Role, bool]]  # for each key its role, and whether its split is stated
 
 
-def _entries(path: str | Path, encoding: str) -> list[str]:
-    head, lines = look_ahead(read_lines(path, encoding))
-    # A list needs no header, so a word that might be a video's name must not pass for one.
-    others = [name for name in VIDEO_COLUMN if name not in ("clip", "name", "file")]
-    rows = table_rows(head, lines, path, {"video": others}, {})
-    if rows is None:
-        return [_first_cell(line.strip()) for _, line in lines if not line.startswith("#")]
-    return [row["video"] for _, row in rows]
-
-
-def _first_cell(line: str) -> str:
-    if found := _UP_TO_EXTENSION.fullmatch(line):
-        return found[1]
-    delimiter = next((mark for mark in "\t;" if mark in line), ",")
-    cells = next(csv.reader([line[:10_000]], delimiter=delimiter), [])
-    return next(filter(str.strip, cells), "")
-
-
-def read_labels(path: str | Path, encoding: str = "utf-8") -> dict[str, tuple[Role, bool]]:
-    """Read a table of labels: for each key its role, and whether the table states the split."""
-    required = {"video": VIDEO_COLUMN, "label": ("video_label", "labels", "abnormal", "anomaly")}
-    optional = {"split": ("subset", "set", "splits"), "group": ("groups",), "category": ("class",)}
-    table: dict[str, tuple[Role, bool]] = {}
-    for where, row in read_table(path, required, optional, encoding):
-        key = video_key(row["video"])
-        if not key:
-            raise InputError(f"{where}: the row names no video. Fill it in or remove the row.")
-        split = _SPLITS.get(plain(row.get("split", "train")))
-        if split is None:
-            advice = suggest(row["split"], ("train", "val", "test"))
-            raise InputError(f"{where}: the split is {shown(row['split'])}. {advice}")
-        label = _label(row["label"], key, where)
-        role = Role(key, split, label, row.get("group") or None, row.get("category") or None)
-        if table.setdefault(key, (role, "split" in row))[0] != role:
-            raise InputError(f"{where}: {key} is listed above with other values. Keep one row.")
-    if not table:
+def _read_labels(path: str | Path, encoding: str, bad: BadRows, has_list: bool) -> Table:
+    rows = list(read_table(path, _REQUIRED, _OPTIONAL, encoding, others=True, bad=bad))
+    if not rows and not bad.faults:
         raise InputError(f"{path} has a header but no rows.")
+    read, splits = read_splits(rows, bad, needed=not has_list)
+    if unread := [header for header in other_columns(rows) if header not in read]:
+        effect = "" if read or has_list else " No column gives a split, so all its videos train."
+        note(f"{path}: left out the columns {some(unread, 20)}.{effect}")
+    table: Table = {}
+    for (where, row), split in zip(rows, splits, strict=True):
+        with bad:
+            key = video_key(row["video"])
+            if not key:
+                raise InputError(f"{where}: the row names no video. Fill it in or remove the row.")
+            label, group = _label(row["label"], key, where), row.get("group") or None
+            role = Role(key, split or "train", label, group, row.get("category") or None)
+            if table.setdefault(key, (role, bool(read)))[0] != role:
+                raise InputError(f"{where}: {key} is listed above with other values. Keep one row.")
     return table
+
+
+def _joined_labels(paths: list[str | Path], encoding: str, has_list: bool) -> Table:
+    joined: Table = {}
+    with bad_rows() as bad:
+        for path in paths:
+            table = _read_labels(path, encoding, bad, has_list)
+            all_train = not has_list and not all(stated for _, stated in table.values())
+            named = {SPLITS.get(word) for word in column_key(Path(path).stem).split("_")}
+            if paths[1:] and all_train and named & {"test", "val"}:
+                bad.add(f"{path}: it has no split column, so its videos would train. Add one.")
+            repeats = match_repeats(table, joined)
+            for key, (role, stated) in table.items():
+                first = joined.setdefault(repeats.get(key, key), (role, stated))[0]
+                if replace(first, name=key) != role:
+                    bad.add(f"{path}: {key} has other values in an earlier table. Keep one row.")
+    return joined
 
 
 def _label(cell: str, key: str, where: str) -> int | None:
@@ -130,34 +115,40 @@ def _label(cell: str, key: str, where: str) -> int | None:
 
 
 def read_roles(
-    train_list: str | Path | None = None,
-    labels: str | Path | None = None,
-    encoding: str = "utf-8",
+    train_list: Paths = None, labels: Paths = None, encoding: str = "utf-8"
 ) -> dict[str, Role]:
-    """Return the role of each video, by key, that a training list or a table of labels names."""
-    table = read_labels(labels, encoding) if labels else {}
+    """Return the role of each video, by key, that training lists or tables of labels name."""
+    lists, tables = several(train_list), several(labels)
+    table = _joined_labels(tables, encoding, bool(lists))
     roles = {key: role for key, (role, _) in table.items()}
-    if train_list:
-        training = read_list(train_list, encoding)
-        in_table = match_keys(training, table)
-        trains = set(in_table.values())
-        for key, (role, split_is_stated) in table.items():
+    training: list[str] = []
+    for path in lists:
+        keys = read_list(path, encoding, split="train")
+        repeats = match_repeats(keys, training)
+        training += [key for key in keys if key not in repeats]
+    in_table = match_keys(training, table)
+    trains = set(in_table.values())
+    with bad_rows() as bad:
+        for key, (role, split_is_stated) in table.items() if lists else ():
             if not split_is_stated:
                 roles[key] = replace(role, split="train" if key in trains else "test")
             elif role.split == ("test" if key in trains else "train"):
-                raise InputError(
-                    f"{labels} puts {key} in {role.split}, but {train_list} does not. "
+                bad.add(
+                    f"{some(tables)} puts {key} in {role.split}, but {some(lists)} does not. "
                     "Make them agree, or give only one."
                 )
-        roles |= {key: Role(key, "train") for key in training if key not in in_table}
-    sides: dict[str, Role] = {}
-    for role in roles.values():
-        if role.group and (first := sides.setdefault(role.group, role)).split != role.split:
-            raise InputError(
-                f"{labels}: group {role.group} has {first.name} in {first.split} and {role.name} "
-                f"in {role.split}. Keep a group on one side, or remove the group column."
-            )
-    return roles
+        sides: dict[str, dict[Split, str]] = {}
+        for role in roles.values():
+            if role.group:
+                sides.setdefault(role.group, {}).setdefault(role.split, role.name)
+        for group, names in sides.items():
+            if len(names) > 1:
+                where = " and ".join(f"{name} in {split}" for split, name in names.items())
+                bad.add(
+                    f"{some(tables)}: group {group} has {where}. Keep a group on one side, or "
+                    "remove the group column."
+                )
+    return roles | {key: Role(key, "train") for key in training if key not in in_table}
 
 
 def assign_roles(

@@ -6,16 +6,18 @@ from typing import Annotated
 import typer
 
 TrainList = Annotated[
-    Path | None,
+    list[Path] | None,
     typer.Option(
-        metavar="FILE", help="The training videos, as a list or a folder. Others are test."
+        metavar="FILE",
+        help="The training videos, as a list or a folder. Others are test. May be repeated.",
     ),
 ]
 Labels = Annotated[
-    Path | None,
+    list[Path] | None,
     typer.Option(
         metavar="TABLE",
-        help="A table with the columns video and label, and optionally split and group.",
+        help="A table with the columns video and label, and optionally split and group. "
+        "May be repeated.",
     ),
 ]
 Naming = Annotated[

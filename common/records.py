@@ -3,11 +3,15 @@
 import select
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypedDict, get_args
 
+from .bad_rows import bad_rows
 from .errors import InputError
+from .outputs import claim_file
 from .text_files import file_title, is_stdin, json_fault, place, read_lines, shown
 from .writes import atomic_file
 
@@ -56,22 +60,26 @@ def _checked(rows: Iterable[tuple[int, Any]], path: str | Path | None) -> list[R
     records: list[Record] = []
     ids: set[str] = set()
     first_of_video: dict[str | None, Record] = {}
-    for number, row in rows:
-        try:
-            record = from_line(row.rstrip()) if isinstance(row, str) else from_dict(row)
-        except ValidationError as error:
-            raise _field_fault(error, path, number) from None
-        if record["id"] in ids:
-            raise InputError(
-                f"{place(path, number)}: the id {shown(record['id'])} occurs twice. "
-                "To join datasets, import their captions together."
-            )
-        if fault := _contradiction(record, first_of_video.setdefault(record["video"], record)):
-            raise InputError(f"{place(path, number)}: {fault}")
-        if record["source"]:  # long, and the same on most lines
-            record["source"] = sys.intern(record["source"])
-        ids.add(record["id"])
-        records.append(record)
+    with bad_rows() as bad:
+        for number, row in rows:
+            try:
+                record = from_line(row.rstrip()) if isinstance(row, str) else from_dict(row)
+            except ValidationError as error:
+                if not records:  # no dataset at all, so every line would say the same
+                    raise _field_fault(error, path, number) from None
+                bad.add(str(_field_fault(error, path, number)))
+                continue
+            if record["id"] in ids:
+                bad.add(
+                    f"{place(path, number)}: the id {shown(record['id'])} occurs twice. "
+                    "To join datasets, import their captions together."
+                )
+            if fault := _contradiction(record, first_of_video.setdefault(record["video"], record)):
+                bad.add(f"{place(path, number)}: {fault}")
+            if record["source"]:  # long, and the same on most lines
+                record["source"] = sys.intern(record["source"])
+            ids.add(record["id"])
+            records.append(record)
     if not records:
         hint = " If a command feeds it, that command failed." if is_stdin(path) else ""
         raise InputError(f"There are no records in {file_title(path)}: it is empty.{hint}")
@@ -126,8 +134,18 @@ def _contradiction(record: Record, first: Record) -> str | None:
             f"{first['id']}. A video has one of each."
         )
     start, end = record["start"], record["end"]
+    if record["kind"] == "caption" and start is None and end is None and segment_of(record):
+        return None
     if record["kind"] == "caption" and (start is None or end is None or end < start):
         return f"a caption needs a start and an end no earlier; these are {start} and {end}."
+    return None
+
+
+def segment_of(record: Record) -> tuple[int, int] | None:
+    """For a caption with no times, return which equal part of its video it is, and of how many."""
+    index, count = record.get("segment"), record.get("segments")
+    if record["start"] is None and isinstance(index, int) and isinstance(count, int):
+        return (index, count) if 0 <= index < count else None
     return None
 
 
@@ -145,12 +163,24 @@ def _one_line(data: bytes) -> bytes:
     return data + b"\n"
 
 
+def is_dataset(path: str | Path) -> bool:
+    """Say whether a file is a dataset, by its first record. Captions or an index are not."""
+    try:
+        with closing(read_lines(path, limit=MAX_RECORD)) as lines:
+            return bool(_checked(islice((row for row in lines if row[1].strip()), 1), path))
+    except InputError:
+        return False
+
+
 def write_records(records: Iterable[Record], path: str | Path | None = None) -> None:
-    """Write a dataset whole or not at all. None or `-` is standard output."""
+    """Write a dataset whole or not at all, and over nothing but a dataset.
+
+    None or `-` is standard output.
+    """
     from pydantic_core import to_json
 
     lines = (_one_line(to_json(record)) for record in records)
-    with atomic_file(path) as file:
+    with claim_file(path, is_dataset), atomic_file(path) as file:
         if is_stdin(path) or not file.seekable():
             _send(lines, file)
         else:

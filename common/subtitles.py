@@ -1,38 +1,101 @@
-"""SRT and WebVTT cues. A cue that cannot be read is an error, never skipped."""
+"""SRT and WebVTT cues, read by pysubs2. A cue that it cannot read is named, never skipped."""
 
 import html
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
+from .bad_rows import BadRows
 from .errors import InputError
 from .text_files import place, shown
-from .times import parse_seconds
 
-TIMING = re.compile(r"\s*([\d:.,]+)\s*-->\s*([\d:.,]+)(?:\s.*)?", re.DOTALL)
-_STYLING = re.compile(r"</?(?:[biucv]|font|lang|ruby|rt)(?:[ .][^<>]{0,200})?>|<[\d:.]{9,12}>")
+TIMING = re.compile(r"\s*[\d:.,]+\s*-->\s*[\d:.,]+(?:\s.*)?", re.DOTALL)
+_NO_CUE = ("WEBVTT", "NOTE", "STYLE", "REGION")
+_WORD_TIME = re.compile(r"<[\d:.]{9,13}>")
+# What pysubs2 would take out of a sentence: as a tag, a line break, a time or a cue's number.
+_MISTAKEN = re.compile(r"\{(?!\\)|<(?!/?[a-zA-Z][^<>]*>)|\\(?=n)|:(?=\d)|^ *\d", re.MULTILINE)
+_ROLLS_WITHIN = 0.1  # seconds between two cues
+
+Line = tuple[int, str]
 
 
-def read_cues(
-    lines: Iterator[tuple[int, str]], path: str | Path
-) -> Iterator[tuple[str, float, float, str]]:
-    """Yield each cue's place, start, end and text."""
-    web = False
-    for filled, group in groupby(lines, key=lambda line: bool(line[1].strip())):
-        block = [(number, line.rstrip()) for number, line in group]
-        if not filled:
-            continue
-        web = web or block[0][1].startswith("WEBVTT")
-        timings = [(i, t) for i, (_, line) in enumerate(block) if (t := TIMING.fullmatch(line))]
-        if not timings and not block[0][1].startswith(("WEBVTT", "NOTE", "STYLE", "REGION")):
-            raise InputError(
-                f"{place(path, block[0][0])}: {shown(block[0][1])} belongs to no cue. A cue has a "
-                "line like `00:00:01,200 --> 00:00:08,200`, then its text with no blank line."
-            )
-        stops = [i - block[i - 1][1].strip().isdigit() for i, _ in timings[1:]] + [len(block)]
-        for (i, timing), stop in zip(timings, stops, strict=False):
-            where = place(path, block[i][0])
-            text = _STYLING.sub("", "\n".join(line for _, line in block[i + 1 : stop]))
-            start, end = (parse_seconds(time, where) for time in timing.groups())
-            yield where, start, end, html.unescape(text) if web else text
+class Cue(NamedTuple):
+    """Text without tags, and its times in seconds."""
+
+    where: str
+    start: float
+    end: float
+    text: str
+
+
+def read_cues(lines: Iterator[Line], path: str | Path, bad: BadRows) -> list[Cue]:
+    """Return the cues that hold text. A line that rolls up through several is there once."""
+    numbered = [(number, line.rstrip("\r\n")) for number, line in lines]
+    web = numbered[0][1].lstrip().startswith("WEBVTT")
+    cues = []
+    for (number, timing), *text in _cue_lines(numbered, web):
+        with bad:
+            cues.append(_cue(place(path, number), timing, [line for _, line in text], web))
+    return _unrolled([cue for cue in cues if cue.text])
+
+
+def _cue_lines(lines: list[Line], web: bool) -> Iterator[list[Line]]:
+    """Yield each cue from its times on, and whatever else is not a header or a comment.
+
+    pysubs2 would add all that lies between two cues to the text of the first.
+    """
+    # In WebVTT only an empty line ends a cue: automatic captions begin with a line of one space.
+    for filled, group in groupby(lines, key=lambda row: bool(row[1] if web else row[1].strip())):
+        block = [row for row in group if row[1].strip()]
+        starts = [i for i, (_, line) in enumerate(block) if TIMING.fullmatch(line)]
+        above = block[: starts[0]] if starts else block
+        if starts and above and (web or above[-1][1].strip().isdigit()):
+            above.pop()  # the cue's identifier
+        if filled and above and not above[0][1].startswith(_NO_CUE):
+            yield above
+        for start, stop in pairwise([*starts, len(block)]):
+            next_is_numbered = stop < len(block) and block[stop - 1][1].strip().isdigit()
+            yield block[start : stop - next_is_numbered]
+
+
+def _cue(where: str, timing: str, lines: list[str], web: bool) -> Cue:
+    from pysubs2 import SSAFile
+
+    text = _WORD_TIME.sub("", "\n".join(lines))
+    text = text if web else text.replace("&", "&amp;")
+    text = _MISTAKEN.sub(lambda found: f"&#{ord(found[0][-1])};", text)
+    # pysubs2 reads WebVTT's `.50` as 50 ms.
+    times = re.sub(r"(?<=\.)\d{1,2}\b", lambda found: found[0].ljust(3, "0"), timing)
+    events = SSAFile.from_string(f"{times}\n{text}", "vtt" if web else "srt")
+    if len(events) != 1 or not TIMING.fullmatch(timing):
+        example = f"00:00:01{'.' if web else ','}200"
+        raise InputError(
+            f"{where}: {shown(timing)} belongs to no cue. A cue has a line like "
+            f"`{example} --> {example.replace('01', '08')}`, then its text with no blank line."
+        )
+    plain = (line.strip() for line in html.unescape(events[0].plaintext).split("\n"))
+    return Cue(where, events[0].start / 1000, events[0].end / 1000, "\n".join(filter(None, plain)))
+
+
+def _unrolled(cues: list[Cue]) -> list[Cue]:
+    fresh = [cue.text for cue in cues[:1]] + [_new_lines(*pair) for pair in pairwise(cues)]
+    # Where whole cues repeat but none rolls, the same thing was really said again.
+    if all(text in ("", cue.text) for cue, text in zip(cues, fresh, strict=True)):
+        return cues
+    kept: list[Cue] = []
+    for cue, text in zip(cues, fresh, strict=True):
+        if text:
+            kept.append(cue._replace(text=text))
+        else:
+            kept[-1] = kept[-1]._replace(end=max(cue.end, kept[-1].end))
+    return kept
+
+
+def _new_lines(before: Cue, cue: Cue) -> str:
+    old, new = before.text.split("\n"), cue.text.split("\n")
+    if abs(cue.start - before.end) > _ROLLS_WITHIN:
+        return cue.text
+    carried = max(n for n in range(min(len(old), len(new)) + 1) if old[len(old) - n :] == new[:n])
+    return "\n".join(new[carried:])

@@ -2,8 +2,9 @@
 
 import codecs
 import io
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +13,22 @@ from .errors import InputError
 
 MAX_LINE = 64_000_000  # characters, in a line or in a JSON document of many lines
 MAX_NESTING = 200  # fixed by the JSON parser
+
+_BINARY_KINDS = {  # by how they begin
+    rb"PK\x03\x04": "a zip archive, such as a .npz, .ods or .xlsx file",
+    rb"\xd0\xcf\x11\xe0": "an old Office file, such as .xls, or one with a password",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"MATLAB \d": "a MATLAB file",
+    rb"\x89HDF": "an HDF5 file",
+    rb"PAR1": "a Parquet file",
+    rb"SQLite format": "an SQLite database",
+    rb"%PDF": "a PDF document",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!": "a compressed file",
+    rb"\x89PNG|\xff\xd8\xff|GIF8": "a picture",
+    rb"....ftyp|RIFF|\x1a\x45\xdf\xa3": "a video or sound file",
+    rb"(?!\xff\xfe|\xfe\xff).*\x00{4}": "a binary file",  # no text has such a run, even as UTF-32
+}
 
 
 def is_stdin(path: str | Path | None) -> bool:
@@ -58,20 +75,18 @@ def _opened(path: str | Path | None, encoding: str) -> Iterator[TextIO]:
 
 def read_lines(
     path: str | Path | None, encoding: str = "utf-8", limit: int = MAX_LINE
-) -> Iterator[tuple[int, str]]:
+) -> Generator[tuple[int, str], None, None]:
     """Yield each line's number and text, with its ending and without a byte-order mark.
 
     Only CR and LF end a line, so U+2028 stays inside its caption.
     """
-    wrong_encoding = InputError(
-        f"{file_title(path)} is not {encoding} text. Save it as UTF-8 (a spreadsheet as CSV), "
-        "or name its encoding with --encoding, such as cp1252 or utf-16."
-    )
     with _opened(path, encoding) as file:
+        start = file.buffer.peek(512)[:512] if isinstance(file.buffer, io.BufferedReader) else b""
         try:
             for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), 1):
                 if "\0" in line:
-                    raise InputError(f"{wrong_encoding} Line {number} holds a NUL character.")
+                    detail = f" Line {number} holds a NUL character."
+                    raise _not_text(path, encoding, start, detail)
                 if len(line) > limit:
                     raise InputError(
                         f"{place(path, number)}: the line is longer than the limit of "
@@ -79,7 +94,20 @@ def read_lines(
                     )
                 yield number, line.removeprefix("\ufeff")
         except UnicodeError:
-            raise wrong_encoding from None
+            raise _not_text(path, encoding, start) from None
+
+
+def _not_text(path: str | Path | None, encoding: str, start: bytes, detail: str = "") -> InputError:
+    for signature, kind in _BINARY_KINDS.items():
+        if re.match(signature, start, re.DOTALL):
+            return InputError(
+                f"{file_title(path)} is {kind}, which is not read here. Unpack or export what it "
+                "holds as text: a table as CSV, or as a workbook named .xlsx."
+            )
+    return InputError(
+        f"{file_title(path)} is not {encoding} text. Save it as UTF-8, or name its encoding with "
+        f"--encoding, such as cp1252 or utf-16.{detail}"
+    )
 
 
 def read_text(path: str | Path | None, encoding: str = "utf-8") -> str:

@@ -1,13 +1,27 @@
 import csv
+import datetime
+import gzip
 import io
+import pickle
+import re
 
+import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from msta import InputError
-from msta._common.labels import assign_roles, label_from_name, read_list, read_roles
-from msta._common.names import match_keys, split_crop, video_name, video_names
+from msta._common.labels import assign_roles, label_from_name, read_roles
+from msta._common.lists import read_list
+from msta._common.names import (
+    match_keys,
+    match_names,
+    name_keys,
+    split_crop,
+    video_name,
+    video_names,
+)
 from msta._common.tables import read_table
 from msta._common.times import as_count, parse_seconds
 
@@ -30,6 +44,10 @@ def save(tmp_path):
         ("C:\\data\\Abuse\\Abuse001_x264.MP4", "Abuse001_x264"),
         ("Abuse/Abuse001_x264.mp4.npy", "Abuse001_x264"),
         ("a_emb.npy", "a"),
+        ("a_rgb.npy", "a"),
+        ("a_rgb.mp4", "a_rgb"),
+        ("x/01_0015_3.npy", "01_0015"),
+        ("2024_01_0015_3.npy", "2024_01_0015_3"),
         ("a_C.txt", "a"),
         ("room_c.txt", "room_c"),
         (f"{FILM}__vggish.npy", FILM),
@@ -68,6 +86,53 @@ def test_keys_match_by_name_and_by_folder_only_among_namesakes():
     assert found == {"cam1/1": "/x/cam1/1", "cam2/1": "/x/cam2/1", "here/b": "/y/B", "C": "C"}
     with pytest.raises(InputError, match="Cannot tell"):
         match_keys(["1"], theirs)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "pairs"),
+    [
+        (["train/1"], ["test/1"], {}),
+        (["a/train/videos/1"], ["b/Test/videos/1"], {}),
+        (["cam1/0", "cam1/1"], ["cam1/0", "cam2/0", "cam2/1"], {"cam1/0": "cam1/0"}),
+        (["a/cam/1", "b/cam/1"], ["a/cam/1", "c/cam/1"], {"a/cam/1": "a/cam/1"}),
+        (["home/test/features/a"], ["train/a"], {"home/test/features/a": "train/a"}),
+        (["m/c1/1", "m/c2/1"], ["x/c2/1", "x/c1/1"], {"m/c1/1": "x/c1/1", "m/c2/1": "x/c2/1"}),
+    ],
+)
+def test_only_folders_that_tell_videos_apart_must_agree(ours, theirs, pairs):
+    assert match_keys(ours, theirs) == pairs
+    assert match_keys(theirs, ours) == {other: one for one, other in pairs.items()}
+
+
+@pytest.mark.parametrize(
+    ("match", "ours", "theirs"),
+    [
+        (match_keys, ["cam/1"], ["a/cam/1", "b/cam/1"]),
+        (match_keys, ["cam1/0", "cam1/1"], ["cam1/0", "cam2/1"]),
+        (match_names, ["cam1/1"], ["1"]),
+    ],
+)
+def test_an_ambiguous_name_is_an_error(match, ours, theirs):
+    with pytest.raises(InputError, match="Cannot tell"):
+        match(ours, theirs)
+
+
+KEYS = st.sets(
+    st.builds("{}/{}".format, st.sampled_from(["train", "test", "c1", "c2"]), st.integers(0, 2))
+).map(sorted)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(KEYS, KEYS, KEYS, st.sampled_from(["", "mnt/other/"]))
+def test_any_part_of_an_index_gets_its_own_partners_and_no_namesake(index, asked, listed, root):
+    names = name_keys(index)
+    asked, listed = ([key for key in keys if key in names] for keys in (asked, listed))
+    right = {names[key]: root + key for key in asked if key in listed}
+    theirs = [root + key for key in listed]
+    for among in (None, names.values()):
+        assert match_names([names[key] for key in asked], theirs, among=among) == right
+    found = match_keys(["here/" + key for key in index], theirs)
+    assert found == {"here/" + key: root + key for key in listed}
 
 
 @pytest.mark.parametrize(
@@ -173,3 +238,126 @@ def test_a_training_list_decides_the_split_of_a_table_that_has_none(save):
 def test_a_doubtful_table_is_refused_with_its_cause(save, text, message):
     with pytest.raises(InputError, match=message):
         assign_roles(["a"], read_roles(labels=save(text)))
+
+
+def splits(roles):
+    return {key: role.split for key, role in roles.items()}
+
+
+@pytest.mark.parametrize(
+    ("header", "a", "b"),
+    [
+        ("Train/Test", "Train", "TEST"),
+        ("用途", "training", "testing"),
+        ("is_train", "1", "0"),
+        ("isTest", "FALSE", "TRUE"),
+        ("train,val,test", "x,,", ",,x"),
+        ("fold,test date,split", "1,May,train", "2,May,test"),
+    ],
+)
+def test_a_split_column_is_read_under_any_header(save, header, a, b):
+    table = save(f"video,label,{header}\na,1,{a}\nb,0,{b}\n")
+    assert splits(read_roles(labels=table)) == {"a": "train", "b": "test"}
+    assert splits(read_roles(train_list=table)) == {"a": "train"}
+    assert read_list(table, split="test") == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [("fold", "3"), ("Train/Test", "1"), ("split", ""), ("set1,set2", "train,test")],
+)
+def test_a_split_column_that_cannot_be_read_is_refused(save, header, cells):
+    with pytest.raises(InputError, match=f"line 2: .*{header[:4]}"):
+        read_roles(labels=save(f"video,label,{header}\na,1,{cells}\n"))
+
+
+def test_columns_that_are_left_out_are_named(save, capsys):
+    assert splits(read_roles(labels=save("video,label,test date\na,1,May\n"))) == {"a": "train"}
+    assert "columns test date. No column gives a split" in capsys.readouterr().err
+
+
+def test_all_bad_rows_are_named_in_one_pass(save):
+    rows = ["a,1,train,more", "b,1,tran", *(f"v{n},7,test" for n in range(30)), "good,1,test"]
+    with pytest.raises(InputError) as error:
+        read_roles(labels=save("\n".join(["video,label,split", *rows])))
+    assert [n for n in range(1, 40) if re.search(rf"line {n}\b", str(error.value))] == [
+        *range(2, 34)
+    ]
+
+
+def test_every_list_and_table_counts(save):
+    lists = [save("cam1/a.mp4\nb\n", "1.txt"), save("cam2/a.mp4\n/x/b.mp4\n", "2.txt")]
+    assert splits(read_roles(lists)) == dict.fromkeys(["cam1/a", "b", "cam2/a"], "train")
+    tables = [save(f"video,label,split\n{s}/a,1,{s}\n", f"{s}.csv") for s in ("train", "test")]
+    assert splits(read_roles(labels=tables)) == {"train/a": "train", "test/a": "test"}
+    with pytest.raises(InputError, match="other values in an earlier table"):
+        read_roles(labels=[tables[0], save("video,label\n/x/train/a,0\n")])
+    with pytest.raises(InputError, match=r"my_test\.csv: it has no split column"):
+        read_roles(labels=[tables[0], save("video,label\nb,0\n", "my_test.csv")])
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("Arson/Arson9 0 899 2\nx/gate 0 599 7\n", ["Arson/Arson9", "x/gate"]),
+        ("01_0014 1\n01_001 0\n", ["01_0014", "01_001"]),
+        ("gate train\nyard test\n", ["gate"]),
+        ("gate.mp4 1 train\nyard.mp4 0 test\n", ["gate"]),
+        ("Gate 1\nYard 2\n", ["Gate 1", "Yard 2"]),
+        ("cam1 001\ncam1 002\n", ["cam1 001", "cam1 002"]),
+    ],
+)
+def test_columns_after_a_listed_name_are_told_from_a_name_with_spaces(save, text, keys):
+    assert read_list(save(text), split="train") == keys
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for r, row in enumerate(rows, 1):
+            for c, value in enumerate(row, 1):
+                value, spelling = value if isinstance(value, tuple) else (value, None)
+                cell = sheet.cell(r, c, value)
+                cell.number_format = spelling or cell.number_format
+    book.save(path)
+    return path
+
+
+def test_a_workbook_is_read_as_its_user_sees_it(tmp_path, capsys):
+    rows = [
+        ["My videos"],
+        [],
+        [None, "Video", "Start"],
+        [None, (7, "000"), (datetime.time(0, 30), "h:mm")],
+        [None, 'a, "b"\nc', (datetime.time(0, 1, 2, 500_000), "mm:ss.0")],
+        [None, 12.0, 0.25],
+    ]
+    path = workbook(tmp_path / "t.xlsx", data=rows, notes=[["Made in May"]])
+    read = read_table(path, {"video": (), "start": ()}, {})
+    assert [(at[-6:], row["video"], parse_seconds(row["start"], at)) for at, row in read] == [
+        ("line 4", "007", 30),
+        ("line 5", 'a, "b"\nc', 62.5),
+        ("line 6", "12", 0.25),
+    ]
+    assert "left out notes" in capsys.readouterr().err
+    listed = workbook(tmp_path / "l.xlsx", one=[["a, b"], ["c; d.mp4"], ["e"]])
+    assert read_list(listed) == ["a, b", "c; d", "e"]
+
+
+def test_a_table_that_goes_on_in_another_sheet_is_refused(tmp_path):
+    sheets = {title: [["video", "label"], [title, True]] for title in ("first", "second")}
+    with pytest.raises(InputError, match="go on in second"):
+        read_roles(labels=workbook(tmp_path / "t.xlsx", **sheets))
+
+
+def test_a_binary_file_is_refused_with_its_true_cause(tmp_path, save):
+    np.save(tmp_path / "a.npy", np.zeros(3))
+    np.savez(tmp_path / "a.npz", np.zeros(3))
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"video,label"))
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({"a": 1}))
+    save("video,label\n", "a.xlsx")
+    causes = {"npy": "NumPy", "npz": "zip", "gz": "compressed", "pkl": "Python", "xlsx": "workbook"}
+    for suffix, cause in causes.items():
+        with pytest.raises(InputError, match=rf"a\.{suffix} is (not )?a {cause}"):
+            read_roles(labels=tmp_path / f"a.{suffix}")

@@ -134,3 +134,18 @@ def test_writing_over_the_input_loses_nothing_if_interrupted(tmp_path):
         write_records(interrupted(), path)
     assert read_records(path) == [record()]
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_records_replace_a_dataset_and_nothing_else(tmp_path):
+    path = saved(tmp_path, json.dumps(record()))
+    write_records([record(1)], path)
+    assert read_records(path) == [record(1)]
+    captions = json.dumps({"video": "a", "start": 0, "end": 1, "text": "Mine."})
+    with pytest.raises(InputError, match="Will not replace"):
+        write_records([record()], saved(tmp_path, captions))
+    assert path.read_text() == captions
+
+
+def test_all_bad_records_are_named_at_once():
+    with pytest.raises(InputError, match=r"line 2: score.*\n.*line 4: a caption needs a start"):
+        check_records([record(), record(1, score=2), record(2), record(3, start=None, end=None)])

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
+from typer.testing import CliRunner
 
-from msta import InputError, import_captions, read_records
+from msta import InputError, import_captions, read_records, write_records
+from msta.cli import app
 
 UCF = Path(os.environ.get("TGMVAD_DATA", "/nowhere"), "ucf-crime")
 MSTA = [sys.executable, "-c", "from msta.cli import main; main()"]
@@ -29,6 +32,18 @@ FORMS = {
     "uca.txt": f"007 00:00.0 00:01.5 ##{A}\n007 00:01.5 00:03.0 ## {B}\n",
     "tevad.txt": json.dumps({"/home/x/007.mp4": [A, B]}) + "\n",
     "007.json": json.dumps({"45": B, "0": A}, indent=4),
+    "007.mkv.json": json.dumps(
+        {
+            "text": A + B,
+            "segments": [
+                {"id": 0, "start": 0.0, "end": 1.5, "text": " " + A},
+                {"id": 1, "start": 1.5, "end": 3.0, "text": B},
+                {"id": 2, "start": 3.0, "end": 4.0, "text": " "},
+            ],
+            "language": "en",
+        }
+    ),
+    "007.avi.json": json.dumps({"0": {"0": A, "45": "from afar"}, "45": {"0": A, "45": B}}),
     "007.srt": f"1\r\n00:00:00,000 --> 00:00:01,500\r\n<i>{A}</i>\r\n\r\n"
     f"2\r\n00:00:01,500 --> 00:00:03,000\r\n{B}\r\n",
     "007.mp4.vtt": f"WEBVTT\n\nNOTE x\n\n00:00.000 --> 00:01.500 align:start\n{A}\n\n"
@@ -90,17 +105,132 @@ def test_a_namesake_keeps_its_folder_even_if_the_other_has_no_captions(save):
         ("a.csv", "video,start,end,duration,text\na,0,2,2,x\na,2,4,2,y\n", "whole video's length"),
         ("a.csv", "video,start,end,text\n", "no captions"),
         ("a.csv", "", "empty"),
+        ("a.json", '{"a": {"fps": 30, "clips_caption": [["x"]]}}', "under fps, clips_caption"),
+        ("a.json", '{"a": ["x"], "a": ["y"]}', "occur twice: a"),
+        ("a.vtt", FORMS["007.mp4.vtt"].replace("00:03.000", "3"), "line 9: .*no cue"),
     ],
-    ids=range(13),
+    ids=range(16),
 )
 def test_a_bad_file_is_refused_with_its_cause(save, name, text, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         import_captions(save(name, text))
 
 
-def test_the_same_captions_in_two_files_are_not_doubled(save):
-    with pytest.raises(InputError, match="same captions of 007"):
-        import_captions([save(name, FORMS[name]) for name in ("uca.json", "uca.txt")])
+def texts(records):
+    return [(record["start"], record["end"], record["text"]) for record in records]
+
+
+def test_a_video_captioned_twice_is_not_doubled(save, capsys):
+    once = [(0, 1.5, A), (1.5, 3, B)]
+    files = [save("uca.json", FORMS["uca.json"]), save("more.csv", TABLE + "007,3,4,More.\n")]
+    assert texts(import_captions(files)) == [*once, (3, 4, "More.")]
+    assert "Kept once 2 captions" in capsys.readouterr().err
+
+    labels = save("l.csv", "video,label\nsite/gate,1\n")
+
+    def two_lines(path, captions):
+        lines = json.dumps({"site/gate.mp4": [A, B]}), json.dumps({path: captions})
+        return import_captions(save("c.txt", "\n".join(lines)), labels=labels, stride=45)
+
+    for path in ("site/gate.mp4", "/data/site/gate.mp4"):
+        records = two_lines(path, [A, B])
+        assert (texts(records), {record["split"] for record in records}) == (once, {"train"})
+    with pytest.raises(InputError, match="one video under two paths"):
+        two_lines("/data/site/gate.mp4", ["Other words."])
+
+
+def test_a_test_video_does_not_train_in_the_place_of_its_listed_namesake(save, capsys):
+    labels = save("l.csv", "video,label\na/0,1\na/1,0\n")
+    path = save("c.csv", "video,start,end,text\na/0,0,1,x\nb/0,0,1,y\nb/1,0,1,z\n")
+    found = {r["video"]: r["split"] for r in import_captions(path, labels=labels)}
+    assert found == {"a/0": "train", "b/0": "test", "b/1": "test"}
+    assert "have no captions: a/1" in capsys.readouterr().err
+
+
+def test_the_captions_own_split_column_is_not_passed_over(save, capsys):
+    path = save("c.csv", "video,start,end,text,Train/Test\na,0,1,x,test\nb,0,1,y,train\n")
+    with pytest.raises(InputError, match="in test, but the lists do not: a"):
+        import_captions(path, labels=save("l.csv", "video,label\na,1\n"))
+    import_captions(path)
+    assert "does not hold for 1 videos: b" in capsys.readouterr().err
+
+
+def test_bad_captions_are_all_named_and_the_rest_import_on_request(save, capsys):
+    spans = [[0, 4], [9.5, 9.1], [20, 19], [31, 33]]
+    entry = {"duration": 30, "timestamps": spans, "sentences": list("abcd")}
+    path = save("a.json", json.dumps({"gate": entry}))
+    with pytest.raises(InputError, match=r"(?s)caption 2:.*caption 3:.*at 31.0 s.*--skip-bad"):
+        import_captions(path)
+    assert texts(import_captions(path, skip_bad=True)) == [(0, 4, "a")]
+    assert "caption 3:" in capsys.readouterr().err
+
+
+def test_spread_captions_get_no_invented_seconds_and_can_be_imported_again(save, tmp_path):
+    records = import_captions(save("c.txt", json.dumps({"a": [A, "", B]})), stride=0)
+    assert texts(records) == [(None, None, A), (None, None, B)]
+    assert [(r["segment"], r["segments"]) for r in records] == [(0, 3), (2, 3)]
+    write_records(records, tmp_path / "d.jsonl")
+    assert read_records(tmp_path / "d.jsonl") == import_captions(tmp_path / "d.jsonl") == records
+
+
+ROLLING = """WEBVTT
+Kind: captions
+
+00:00:00.500 --> 00:00:02.000 align:start position:0%
+{space}a<00:00:00.900><c> van</c><00:00:01.200><c.colorE5E5E5> stops</c>
+
+00:00:02.000 --> 00:00:02.010
+a van stops
+{space}
+00:00:02.010 --> 00:00:04.50
+a van stops
+<v Bob>two<00:00:02.500><c> men &amp; a dog</c>
+"""
+
+
+@pytest.mark.parametrize("space", ["", " \n"])
+def test_rolling_subtitles_give_each_line_once_without_tags(save, space):
+    records = import_captions(save("a.vtt", ROLLING.format(space=space)))
+    assert texts(records) == [(0.5, 2.01, "a van stops"), (2.01, 4.5, "two men & a dog")]
+
+
+def test_subtitles_lose_their_styling_and_nothing_else(save):
+    said = ["x < y and y > z {sic}", "from 10:00:01.5 to 10:00:03.2 in C:\\new &amp;", "Gate\n42"]
+    said += said[-1:]
+    cues = [
+        f'{n}\n00:00:0{n},000 --> 00:00:0{n + 1},000\n{{\\an8}}<font color="red">{text}</font>\n'
+        for n, text in enumerate(said)
+    ]
+    cues[-1] = cues[-1].replace("</font>", "")
+    assert [r["text"] for r in import_captions(save("a.srt", "\n".join(cues)))] == said
+
+
+def test_a_folder_names_the_files_that_it_does_not_stand_for(save, tmp_path, capsys):
+    book = openpyxl.Workbook()
+    for row in (["video", "start", "end", "text"], ["007", 0, 1.5, A]):
+        book.active.append(row)
+    book.save(tmp_path / "c.xlsx")
+    save("uca.txt", FORMS["uca.txt"])
+    records = import_captions(tmp_path, labels=save("l.csv", "video,label\n007,1\n"))
+    assert texts(records) == [(0, 1.5, A)]
+    assert "uca.txt" in capsys.readouterr().err
+
+
+def test_the_command_takes_several_lists_and_never_writes_over_an_input(save, tmp_path):
+    path = save("c.csv", "video,start,end,text\nArson900,0,1,x\nAbuse900,0,1,y\n")
+    lists = [f"--train-list={save(f'{v}.txt', f'x/{v}900 0 899 2')}" for v in ("Arson", "Abuse")]
+    dataset, link = tmp_path / "d.jsonl", tmp_path / "link.jsonl"
+
+    def run(*arguments):
+        return CliRunner().invoke(app, ["import", *map(str, arguments)]).exception
+
+    assert run(path, *lists, "-o", dataset) is None
+    assert [record["split"] for record in read_records(dataset)] == ["train", "train"]
+    before = dataset.read_bytes()
+    link.symlink_to(dataset)
+    for source, output in [(path, path), (dataset, link), (tmp_path, dataset)]:
+        assert "is also" in str(run(source, "-o", output))
+    assert dataset.read_bytes() == before
 
 
 def test_lists_that_do_not_fit_the_captions_are_refused(save):
@@ -141,14 +271,17 @@ class TestFaults:
             b"Free some space or write elsewhere, and run the command again.\n",
         )
 
-    def test_a_write_that_fails_halfway_keeps_the_input_that_it_was_to_replace(self, table):
-        before = table.read_bytes()
+    def test_a_write_that_fails_halfway_keeps_the_dataset_that_it_was_to_replace(self, table):
+        dataset = table.with_name("d.jsonl")
+        write_records(import_captions(table)[:1], dataset)
+        before = dataset.read_bytes()
         limited = ["sh", "-c", 'ulimit -f 64; exec "$@"', "sh"]
-        done = subprocess.run([*limited, *MSTA, "import", table, "-o", table], capture_output=True)
+        command = [*limited, *MSTA, "import", table, "-o", dataset]
+        done = subprocess.run(command, capture_output=True)
         assert (done.returncode, done.stderr.count(b"\n")) == (1, 1)
-        assert bytes(table) + b": File too large" in done.stderr
-        assert table.read_bytes() == before
-        assert list(table.parent.iterdir()) == [table]
+        assert bytes(dataset) + b": File too large" in done.stderr
+        assert dataset.read_bytes() == before
+        assert set(table.parent.iterdir()) == {table, dataset}
 
     def test_a_folder_that_cannot_be_made_is_one_message(self, table):
         done = subprocess.run([*MSTA, "import", table, "-o", table / "x"], capture_output=True)

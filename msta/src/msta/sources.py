@@ -14,6 +14,8 @@ from .prompts import Prompt
 from .settings import MachineSettings, StageSettings
 
 VIDEO_LABEL = "video_label"  # the source of a score that needed no model
+# Raise a stage's number when its results change for a reason that its source does not show.
+VERSIONS = {"summarize": 1, "label": 1, "generate": 1}
 
 
 def source(
@@ -26,6 +28,7 @@ def source(
         digest.update(json.dumps(item).encode())
     description = {
         "stage": stage,
+        "version": VERSIONS[stage],
         "model": model.name,
         "model_sha256": model.digest[:12],
         "settings": {k: v for k, v in dataclasses.asdict(settings).items() if k not in machine},
