@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -23,23 +24,6 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs TGMVAD_DATA")
 X = np.arange(7 * 5 * 3, dtype=np.float32).reshape(7, 5, 3)
 
 
-@pytest.fixture(autouse=True)
-def _in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def save(path, content):
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, str):
-        path.write_text(content)
-    elif path.suffix == ".txt":
-        np.savetxt(path, content)
-    else:
-        np.save(path, np.ones((content, 3)) if isinstance(content, int) else content)
-    return path
-
-
 @pytest.mark.parametrize(
     ("files", "crops"),
     [
@@ -51,7 +35,7 @@ def save(path, content):
         ({"v.1_C.txt": X[:, 0]}, 1),
     ],
 )
-def test_every_published_layout_gives_the_same_numbers(files, crops):
+def test_every_published_layout_gives_the_same_numbers(save, files, crops):
     for name, content in files.items():
         save(f"rgb/{name}", content)
     (video,) = build_index({"rgb": "rgb"})
@@ -63,7 +47,7 @@ def test_every_published_layout_gives_the_same_numbers(files, crops):
         np.testing.assert_array_equal(loaded, X[:, crop % crops])
 
 
-def test_a_large_file_is_read_in_blocks_with_the_same_result(monkeypatch):
+def test_a_large_file_is_read_in_blocks_with_the_same_result(save, monkeypatch):
     monkeypatch.setattr("msbt.data.features._BLOCK_BYTES", 2 * X[0].nbytes)
     save("rgb/a.npy", X)
     (video,) = build_index({"rgb": "rgb"})
@@ -73,7 +57,7 @@ def test_a_large_file_is_read_in_blocks_with_the_same_result(monkeypatch):
         build_index({"rgb": "rgb"})
 
 
-def test_a_row_more_and_no_crops_in_one_modality_are_aligned():
+def test_a_row_more_and_no_crops_in_one_modality_are_aligned(save):
     save("rgb/a.npy", X)
     save("audio/a__vggish.npy", X[:6, 0])
     (video,) = build_index({"rgb": "rgb", "audio": "audio"})
@@ -81,7 +65,7 @@ def test_a_row_more_and_no_crops_in_one_modality_are_aligned():
     np.testing.assert_array_equal(load_features(video, "audio", 4), X[:6, 0])
 
 
-def test_a_coarser_modality_is_aligned_by_time():
+def test_a_coarser_modality_is_aligned_by_time(save):
     save("rgb/a.npy", 6)
     save("audio/a.npy", X[:3, 0])
     (video,) = build_index({"rgb": "rgb", "audio": "audio"}, stride={"audio": 32})
@@ -89,7 +73,7 @@ def test_a_coarser_modality_is_aligned_by_time():
 
 
 @pytest.mark.parametrize("rows", [(20, 21, 22), (32, 32, 32)])
-def test_twice_the_rows_for_one_video_names_it_and_both_lengths(rows):
+def test_twice_the_rows_for_one_video_names_it_and_both_lengths(save, rows):
     for name, count in zip("abc", rows, strict=True):
         save(f"rgb/{name}.npy", count)
         save(f"flow/{name}.npy", count * (2 if name == "b" else 1))
@@ -108,7 +92,7 @@ def test_twice_the_rows_for_one_video_names_it_and_both_lengths(rows):
         ((32, 32, 250), [None, None, 16]),
     ],
 )
-def test_what_a_row_spans_is_worked_out_from_frame_counts(rows, strides):
+def test_what_a_row_spans_is_worked_out_from_frame_counts(save, rows, strides):
     for name, count in zip("abc", rows, strict=True):
         save(f"rgb/{name}.npy", count)
     counts = save("frames.csv", "Video;Frames\nc;4.000\nb;2000\na;1000\n")
@@ -117,7 +101,7 @@ def test_what_a_row_spans_is_worked_out_from_frame_counts(rows, strides):
     assert [video.frames for video in videos] == [1000, 2000, 4000]
 
 
-def test_every_missing_and_doubled_file_is_in_one_error():
+def test_every_missing_and_doubled_file_is_in_one_error(save):
     for name in ("a", "a_i3d", "b", "old/b", "c"):
         save(f"rgb/{name}.npy", 3)
     labels = save("labels.csv", "video,label\na,0\nb,1\nc,0\ngone,1\nlost,0\n")
@@ -127,7 +111,7 @@ def test_every_missing_and_doubled_file_is_in_one_error():
         assert part in str(error.value)
 
 
-def test_namesakes_in_two_folders_are_two_videos_and_a_listed_name_is_not_a_crop():
+def test_namesakes_in_two_folders_are_two_videos_and_a_listed_name_is_not_a_crop(save):
     for rows, name in enumerate(("cam1/0001", "cam2/0001", "gate__1", "gate__2"), 1):
         save(f"rgb/{name}.npy", rows)
     table = "video,label\n/x/cam2/0001.mp4,1\n/x/cam1/0001.mp4,0\ngate__2.mp4,1\ngate__1,0\n"
@@ -141,7 +125,7 @@ class Trap:
         return os.mkdir, ("unpickled",)
 
 
-def test_every_damaged_file_is_named_and_nothing_is_unpickled():
+def test_every_damaged_file_is_named_and_nothing_is_unpickled(save):
     save("rgb/nan.npy", X * np.nan)
     save("rgb/pickled.npy", np.array([Trap()]))
     save("rgb/rowless.npy", 0)
@@ -161,70 +145,14 @@ def test_every_damaged_file_is_named_and_nothing_is_unpickled():
     assert not Path("unpickled").exists()
 
 
-def test_features_of_two_widths_are_refused():
+def test_features_of_two_widths_are_refused(save):
     save("rgb/a.npy", np.ones((2, 1024)))
     save("rgb/b.npy", np.ones((2, 2048)))
     with pytest.raises(InputError, match=r"a\.npy is 1,024 wide.*b\.npy is 2,048 wide"):
         build_index({"rgb": "rgb"})
 
 
-EVENTS = np.isin(np.arange(160), [*range(30, 60), *range(150, 160)])
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("ucf.txt", "Test001.mp4  Abuse  31  60  151  170  \nb.mp4  Normal  -1  -1  -1  -1\n"),
-        ("counted.txt", "Abuse/Test001 160 Abuse 31 60 151 160\n"),
-        ("excel.csv", "Test001;Abuse;31;60;151;160\n;;;;;\n"),
-        ("xd.txt", "Test001 30 60 150 160\n"),
-        ("masks/Test001.npy", EVENTS.astype(np.uint8)),
-        ("seconds.csv", "video,start,end\nTest001,1,1.5\nTest001,0:01.2,2\nTest001,5,9\nb,,\n"),
-        ("frames.tsv", "Video\tStart frame\tEnd frame\nTest001\t30\t60\nTest001\t150\t160\n"),
-        ("UCSDped2.m", "TestVideoFile = {};\nTestVideoFile{end+1}.gt_frame = [31:60, 151:160];\n"),
-    ],
-)
-def test_every_form_of_ground_truth_gives_the_same_frames(name, content):
-    save("rgb/Test001.npy", 10)
-    save("rgb/b.npy", 4)
-    save(name, content)
-    abnormal, normal = build_index({"rgb": "rgb"}, annotations=name.partition("/")[0])
-    np.testing.assert_array_equal(frame_labels(abnormal), EVENTS)
-    assert (abnormal.label, normal.label, normal.spans) == (1, 0, ())
-
-
-def test_one_mask_of_all_test_videos_is_cut_in_the_order_of_their_list():
-    for name, rows in (("a", 4), ("b", 10), ("unlisted", 2)):
-        save(f"rgb/{name}_i3d.npy", rows)
-    order = save("test.list", "/x/b_i3d.npy\n/x/a_i3d.npy\n")
-    mask = save("gt.npy", np.concatenate([EVENTS, np.zeros(64)]))
-    a, b = build_index({"rgb": "rgb"}, test_list=order, annotations=mask)
-    assert (a.spans, b.spans) == ((), ((30, 60), (150, 160)))
-    with pytest.raises(InputError, match=r"160 frames, but .* 224"):
-        build_index({"rgb": "rgb"}, test_list=order, annotations=save("gt.npy", EVENTS))
-
-
-@pytest.mark.parametrize(
-    ("rows", "text", "message"),
-    [
-        (9, "a 30\n", "line 1: expected"),
-        (9, "a 60 30\n", "line 1: the span from frame 60 to 30"),
-        (9, "a 1.5 2.5\n", "line 1: '1.5' is not a frame's number"),
-        (9, "video,start,end\na,30,60\n", "starts after its 144 frames"),
-        (9, "other 1 2\n", "names other; the features are of a"),
-        (9, "a 1 2\naa 5 6\n", "spans for videos with no features: aa"),
-        (9, "a Normal -1 -1\n", "label 1 but no abnormal frames"),
-        (32, "a 1 2\n", "--frame-counts"),
-    ],
-)
-def test_doubtful_ground_truth_is_refused(rows, text, message):
-    save("rgb/a.npy", rows)
-    labels = save("labels.csv", "video,label,split\na,1,test\n")
-    with pytest.raises(InputError, match=message):
-        build_index({"rgb": "rgb"}, labels=labels, annotations=save("spans.txt", text))
-
-
-def test_an_index_takes_what_extract_recorded_and_moves_with_its_folder():
+def test_an_index_takes_what_extract_recorded_and_moves_with_its_folder(save):
     file = save("old/rgb/clip__3.npy", 7)
     write_sidecar(file, Sidecar(100, 25.0, 16, {"model": "m"}, Path("old/clip__3.mp4")))
     write_index(build_index({"rgb": "old/rgb"}), "old/videos.jsonl")
@@ -239,7 +167,7 @@ def test_an_index_takes_what_extract_recorded_and_moves_with_its_folder():
         load_features(video, "rgb")
 
 
-def test_format_1_stays_readable_and_a_later_or_damaged_index_is_refused():
+def test_format_1_stays_readable_and_a_later_or_damaged_index_is_refused(save):
     rgb = {"files": ["a.npy"], "rows": 32, "width": 8, "crops": 1, "stride": None}
     line = {"format": 1, "name": "a", "label": 1, "split": "test", "frames": 64, "fps": 30}
     line |= {"features": {"rgb": rgb}, "spans": [[1, 3]]}
@@ -272,7 +200,7 @@ def test_ucf_crime_has_its_known_frames_and_reference_scores():
 
 
 @needs_data
-def test_the_published_xd_violence_and_c3d_files_are_understood():
+def test_the_published_xd_violence_and_c3d_files_are_understood(save):
     names = (DATA / "xd-violence/test_audio_names.txt").read_text().splitlines()
     counts = save("frames.txt", "".join(f"{name}\t30000\n" for name in names))
     videos = build_index({}, frame_counts=counts, annotations=DATA / "xd-violence/annotations.txt")
@@ -282,13 +210,11 @@ def test_the_published_xd_violence_and_c3d_files_are_understood():
     assert (video.stride, load_features(video, "rgb").shape) == (None, (32, 4096))
 
 
-def test_a_normal_test_video_of_segments_is_not_given_a_guessed_length():
-    for name in ("fight", "calm"):
-        save(f"rgb/{name}.npy", 32)
-    given = {"annotations": save("spans.txt", "fight 100 200\n")}
-    with pytest.raises(InputError, match="length of calm is not known"):
-        build_index({"rgb": "rgb"}, frame_counts=save("n.txt", "fight 900\nclam 700\n"), **given)
-    videos = build_index(
-        {"rgb": "rgb"}, frame_counts=save("n.txt", "fight 900\ncalm 700\n"), **given
-    )
-    assert [video.frames for video in videos] == [700, 900]
+def test_rows_that_changed_since_they_were_extracted_are_refused(save):
+    rows = np.ones((7, 3), "<f4")
+    facts = {"shape": rows.shape, "digest": hashlib.sha256(rows.tobytes()).hexdigest()}
+    write_sidecar(save("rgb/a.npy", rows), Sidecar(112, 25.0, 16, {"model": "m"}, **facts))
+    assert build_index({"rgb": "rgb"})[0].rows == 7
+    save("rgb/a.npy", rows * 0)
+    with pytest.raises(InputError, match="changed since `msbt extract`"):
+        build_index({"rgb": "rgb"})

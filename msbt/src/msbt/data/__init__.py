@@ -5,6 +5,7 @@ from .captions import (
     caption_overlap,
     captioned_frames,
     captions_by_video,
+    captions_from_files,
     records_by_video,
 )
 from .features import crop_count, feature_widths, load_features
@@ -23,6 +24,7 @@ __all__ = [
     "caption_overlap",
     "captioned_frames",
     "captions_by_video",
+    "captions_from_files",
     "crop_count",
     "feature_widths",
     "frame_labels",

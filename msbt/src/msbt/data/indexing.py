@@ -1,26 +1,33 @@
 """Index: features, lists and annotations, joined by video name and checked before any training."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
+from .._common.bad_rows import bad_rows
 from .._common.errors import InputError, some, suggest
-from .._common.labels import Role, assign_roles, label_from_name, read_list, read_roles
-from .._common.names import match_keys
+from .._common.labels import Role, assign_roles, read_roles
+from .._common.lists import Paths, read_list, several
+from .._common.names import match_keys, video_key
 from .._common.progress import note, progress
 from .._common.times import check_rate
+from .annotations import read_annotations, split_mask
 from .features import feature_widths
-from .ground_truth import Truth, read_annotations, read_frame_counts, split_mask
-from .layouts import choose_strides, describe, find_files, misfits
-from .sidecar import Sidecar, read_sidecar
-from .videos import SNIPPET, Features, Video
-
-T = TypeVar("T")
-Paths = str | Path | Iterable[str | Path] | None
-Files = dict[str, dict[str, list[Path]]]  # by video key, then by modality
+from .ground_truth import Truth, mark_videos
+from .layouts import describe
+from .lengths import Described, check_axes, choose_strides, length, settle_lengths
+from .matching import (
+    Files,
+    by_video,
+    check_no_span_is_lost,
+    match_files,
+    with_test_roles,
+    without_files,
+)
+from .sidecar import Sidecar, read_sidecar, rows_intact
+from .span_files import read_frame_counts
+from .videos import Features, Video, same_length
 
 _LISTED = 50  # faults in one message
 
@@ -28,9 +35,9 @@ _LISTED = 50  # faults in one message
 def build_index(
     features: Mapping[str, Paths],
     *,
-    train_list: str | Path | None = None,
-    test_list: str | Path | None = None,
-    labels: str | Path | None = None,
+    train_list: Paths = None,
+    test_list: Paths = None,
+    labels: Paths = None,
     naming: str | None = None,
     annotations: Paths = None,
     frame_counts: Paths = None,
@@ -41,7 +48,7 @@ def build_index(
     """Describe every video that has features, given a folder, or several, for each modality.
 
     With `test_list`, videos that no list names are left out, and `annotations` may be one `.npy`
-    mask of those videos' frames in that order.
+    mask of those videos' frames in that order. Every list and table may be several files.
 
     `stride` is the frames a row, for all modalities or by modality, with 0 for equal segments.
     Left out, it is worked out from the rows and frame counts. What `msbt extract` recorded beside
@@ -49,60 +56,45 @@ def build_index(
     """
     check_rate("--fps", fps)
     strides = _strides(stride, features)
-    listed = read_roles(train_list, labels, encoding)
-    tested = read_list(test_list, encoding) if test_list else []
-    listed |= _test_roles(tested, listed)
-    joined = [path for path in _several(annotations) if tested and Path(path).suffix == ".npy"]
-    truths = [(p, read_annotations(p, encoding)) for p in _several(annotations) if p not in joined]
-    counts = [(path, read_frame_counts(path, encoding)) for path in _several(frame_counts)]
-    others = [list(table) for _, table in truths] + [list(table) for _, table in counts]
-    files = _match_files(features, listed, others, only_listed=bool(tested))
-    if not features:  # enough to evaluate scores, or to train on text alone
-        files = {key: {} for _, table in counts or truths for key in table}
-    if not files:
-        raise InputError("Give --features NAME=FOLDER, or --frame-counts for an index without any.")
+    tested = read_list(test_list, encoding, split="test")
+    listed = with_test_roles(read_roles(train_list, labels, encoding), tested)
+    annotations = several(annotations)
+    joined = [path for path in annotations if tested and _is_joined_mask(Path(path), tested)]
+    truths = [(p, read_annotations(p, encoding)) for p in annotations if p not in joined]
+    counts = [(path, read_frame_counts(path, encoding)) for path in several(frame_counts)]
+    if features:
+        others = [list(table) for _, table in truths] + [list(table) for _, table in counts]
+        found = match_files(features, listed, others, tested)
+    else:
+        found = without_files(listed, counts or truths, tested)
+    files = found.files
     roles = assign_roles(files, listed, naming)
-    truth = _by_video(truths, files)
-    for path, table in () if tested else truths:
-        _check_no_span_is_lost(path, table, files, naming)
+    truth = by_video(truths, found)
+    all_told = all(key in truth or role.label is not None for key, role in roles.items())
+    check_no_span_is_lost(truths, found, naming, may_name_more=bool(tested) and all_told)
+
     frames = {key: known.frames for key, known in truth.items() if known.frames}
-    frames |= _by_video(counts, files)
+    frames |= by_video(counts, found)
     described, sidecars = _describe(files, frames, strides)
-    if faults := misfits(described, frames):
-        raise InputError(
-            f"Lengths do not agree: {some(faults, _LISTED)}. Replace those files or, if a "
-            "modality's rows really span another number of frames, give --stride NAME=FRAMES."
-        )
-    for path in joined:
-        order = match_keys(tested, files)
-        truth |= split_mask(path, {order[k]: _length(described[order[k]], None) for k in tested})
-    # A test video that the annotations leave out is normal, and its frames are measured too.
-    measured = {*truth, *(key for key in files if truth and roles[key].split == "test")}
-    for key, own in described.items():
-        strided = any(each.stride for each in own.values())
-        if key not in frames and not strided and (key in measured or not own):
-            raise InputError(
-                f"The length of {roles[key].name} is not known, so its frames cannot be labelled. "
-                "Add it to --frame-counts or, if a row is 16 frames and not one of equal "
-                "segments, give --stride 16."
-            )
+    timed = {*sidecars, *(key for key, known in truth.items() if known.marked)}
+    settle_lengths(described, frames, {k for k in files if roles[k].split != "test"} - timed)
+    if joined:
+        keys = match_keys(tested, files)
+        lengths = _mask_lengths([keys[key] for key in tested], described, frames)
+        masked = by_video([(path, split_mask(path, lengths)) for path in joined], found)
+        if twice := [key for key in masked if key in truth]:
+            raise InputError(f"{some(joined)} and another file both mark {some(twice)}. Keep one.")
+        truth |= masked
+    _check_lengths_known(described, frames, roles, truth)
+
     videos = [
         _video(roles[key], own, frames.get(key), sidecars.get(key), truth.get(key), fps)
         for key, own in described.items()
     ]
     feature_widths(videos, features)
-    return sorted(_complete_spans(videos) if truth else videos, key=lambda video: video.name)
-
-
-def _several(paths: Paths) -> list[str | Path]:
-    return [paths] if isinstance(paths, str | Path) else list(paths or ())
-
-
-def _test_roles(tested: list[str], listed: Mapping[str, Role]) -> dict[str, Role]:
-    known = match_keys(tested, listed)
-    if both := [key for key, theirs in known.items() if listed[theirs].split != "test"]:
-        raise InputError(f"These videos are listed for testing and for training: {some(both)}.")
-    return {key: Role(key) for key in tested if key not in known}
+    if truth:
+        videos = _with_spans(videos, {roles[key].name: known for key, known in truth.items()})
+    return sorted(videos, key=lambda video: video.name)
 
 
 def _strides(
@@ -120,111 +112,83 @@ def _strides(
     return {modality: given.get(modality) for modality in features}
 
 
-def _match_files(
-    features: Mapping[str, Paths], listed: Mapping[str, Role], others: list, only_listed: bool
-) -> Files:
-    """Gather each video's files. Every fault goes into one error, so that one pass mends them."""
-    stems = {key.rpartition("/")[2] for keys in (listed, *others) for key in keys}
-    files: Files = {}
-    faults = []
-    for modality, folders in features.items():
-        found, clashes = find_files([Path(folder) for folder in _several(folders)], stems)
-        if clashes:
-            faults.append(f"Files that claim one video: {some(clashes, _LISTED)}.")
-        partners = match_keys(found, files)
-        for key, paths in found.items():
-            files.setdefault(partners.get(key, key), {})[modality] = paths
-    in_lists = match_keys(listed, files)
-    unfound = [key for key in listed if key not in in_lists]
-    if only_listed and not unfound:
-        files = {key: files[key] for key in in_lists.values() if key in files}
-    for modality in features:
-        if lacking := unfound + [key for key, own in files.items() if modality not in own]:
-            there = [key for key, own in files.items() if modality in own]
-            faults.append(
-                f"{len(lacking):,} videos have no {modality} file: {some(lacking, _LISTED)} "
-                f"(the files are of {some(there, 3)})."
-            )
-    if listed:  # a stray copy of a training video must not become a test video
-        named = {*in_lists.values(), *(k for keys in others for k in match_keys(files, keys))}
-        namesakes = Counter(key.rpartition("/")[2] for key in files)
-        doubtful = {key.rpartition("/")[2] for key in files if key not in named}
-        doubtful &= {stem for stem, count in namesakes.items() if count > 1}
-        twins = [key for key in files if key.rpartition("/")[2] in doubtful]
-        if twins := [str(next(iter(files[key].values()))[0]) for key in twins]:
-            faults.append(
-                f"Files that claim one video: {some(twins, _LISTED)}. If they are different "
-                "videos, list each with its folder in --labels."
-            )
-    if faults:
-        raise InputError("\n".join([*faults, "Add or remove those files, or mend the lists."]))
-    return files
+def _is_joined_mask(path: Path, tested: Sequence[str]) -> bool:
+    """Whether a file is one mask of all test videos, and not that of a video with its name."""
+    return path.suffix.lower() == ".npy" and not match_keys([video_key(path.name)], tested)
 
 
-def _by_video(tables: list[tuple[str | Path, dict[str, T]]], files: Files) -> dict[str, T]:
-    found: dict[str, T] = {}
-    for path, table in tables:
-        partners = match_keys(files, table)
-        if not partners:
-            raise InputError(
-                f"No video in {path} has features. It names {some(table, 3)}; the features are "
-                f"of {some(files, 3)}. Make the names agree. For one mask of all the test videos, "
-                "give their order with --test-list."
-            )
-        if unused := sorted(table.keys() - partners.values()):
-            note(f"index: {len(unused):,} videos in {path} have no features: {some(unused)}")
-        for key, theirs in partners.items():
-            if found.setdefault(key, table[theirs]) != table[theirs]:
-                raise InputError(f"{path} and an earlier file disagree about {key}. Keep one.")
-    return found
-
-
-def _check_no_span_is_lost(
-    path: str | Path, table: dict[str, Truth], files: Files, naming: str | None
-) -> None:
-    """A misspelt name would pass its event off as normal. A published list may name more videos."""
-    found = match_keys(table, files)
-    lost = [key for key, own in table.items() if key not in found and (own.spans or own.seconds)]
-    if lost := [key for key in lost if label_from_name(key, naming)[0] is None]:
-        raise InputError(
-            f"{path} has spans for videos with no features: {some(lost, _LISTED)}. Mend or remove "
-            "those rows, or say with --test-list which videos to test."
-        )
+def _mask_lengths(
+    order: list[str], described: Described, frames: dict[str, int]
+) -> list[dict[str, int]]:
+    """The frames that a mask may give each video: those of its whole rows, or its frame count."""
+    strided = {key for key in order if any(own.stride for own in described[key].values())}
+    if unknown := [key for key in order if key not in strided and key not in frames]:
+        raise _unknown_length(unknown)
+    counted = {key: length(described[key], frames.get(key)) for key in order}
+    return [counted | {key: length(described[key], None) for key in strided}, counted]
 
 
 def _describe(
     files: Files, frames: dict[str, int], strides: Mapping[str, float | None]
-) -> tuple[dict[str, dict[str, Features]], dict[str, Sidecar]]:
+) -> tuple[Described, dict[str, Sidecar]]:
     """Read every file once. Frame counts that sidecars state are added to `frames`."""
-    described: dict[str, dict[str, Features]] = {key: {} for key in files}
+    described: Described = {key: {} for key in files}
     sidecars: dict[str, Sidecar] = {}
-    unreadable = []
-    with progress("index", len(files)) as advance:
+    with bad_rows() as bad, progress("index", len(files)) as advance:
         for key, own in files.items():
             for modality, paths in own.items():
-                try:
-                    found, sidecar = describe(paths), read_sidecar(paths[0])
-                except InputError as error:
-                    unreadable.append(str(error))
-                    continue
-                if sidecar:
-                    found = replace(found, stride=sidecar.stride, extractor=sidecar.extractor)
-                    frames[key] = sidecars.setdefault(key, sidecar).frames
-                described[key][modality] = found
+                with bad:
+                    described[key][modality], sidecar = _read(paths)
+                    if sidecar:
+                        sidecars.setdefault(key, sidecar)
             advance(1)
-    if unreadable:
-        rest = [f"And {len(unreadable) - _LISTED:,} more."] if unreadable[_LISTED:] else []
-        raise InputError("\n".join(unreadable[:_LISTED] + rest))
+    recounted = [
+        k for k, s in sidecars.items() if not same_length(s.frames, frames.get(k, s.frames))
+    ]
+    if recounted:
+        note(f"index: `msbt extract` counted other frames, which hold, in {some(recounted)}")
+    frames |= {key: sidecar.frames for key, sidecar in sidecars.items()}
     for modality, stride in strides.items():
         bare = {k: own[modality] for k, own in described.items() if own[modality].extractor is None}
+        check_axes(bare, frames, stride)
         for key, chosen in choose_strides(bare, frames, stride).items():
             described[key][modality] = chosen
     return described, sidecars
 
 
-def _length(features: Mapping[str, Features], frames: int | None) -> int:
-    strided = [round(f.rows * f.stride) for f in features.values() if f.stride]
-    return frames or min(strided or [f.rows * SNIPPET for f in features.values()], default=1)
+def _read(paths: list[Path]) -> tuple[Features, Sidecar | None]:
+    found, sidecar = describe(paths), read_sidecar(paths[0])
+    if sidecar is None:
+        return found, None
+    if not rows_intact(paths[0], sidecar):
+        raise InputError(
+            f"{paths[0]} has changed since `msbt extract` wrote it. Run `msbt extract` again, or "
+            "delete its .json if you changed it on purpose."
+        )
+    return replace(found, stride=sidecar.stride, extractor=sidecar.extractor), sidecar
+
+
+def _check_lengths_known(
+    described: Described, frames: dict[str, int], roles: dict[str, Role], truth: dict[str, Truth]
+) -> None:
+    # A test video that the annotations leave out is normal, and its frames are measured too.
+    measured = {key for key, known in truth.items() if known.marked}
+    measured |= {key for key, role in roles.items() if truth and role.split == "test"}
+    if unknown := [
+        roles[key].name
+        for key, own in described.items()
+        if key not in frames and not any(each.stride for each in own.values())
+        if key in measured or not own
+    ]:
+        raise _unknown_length(unknown)
+
+
+def _unknown_length(names: list[str]) -> InputError:
+    return InputError(
+        f"The length of {some(names, _LISTED)} is not known, so frames cannot be labelled. Add "
+        "each to --frame-counts or, if a row is 16 frames and not one of equal segments, give "
+        "--stride 16."
+    )
 
 
 def _video(
@@ -235,39 +199,32 @@ def _video(
     truth: Truth | None,
     fps: float,
 ) -> Video:
-    fps = sidecar.fps if sidecar else fps
-    length = _length(features, frames)
-    label, spans = role.label, truth.in_frames(fps, length) if truth else None
-    if truth:
-        marked = bool(truth.spans or truth.seconds)
-        if marked and not spans:
-            raise InputError(
-                f"Every span of {role.name} starts after its {length:,} frames. Check --fps, and "
-                "that start and end hold seconds (else name the columns start_frame, end_frame)."
-            )
-        if label is not None and label != marked:
-            raise InputError(
-                f"{role.name} has the label {label} but {'some' if marked else 'no'} abnormal "
-                "frames in the annotations. Mend one of them."
-            )
-        label = int(marked)
     return Video(
         name=role.name,
-        label=label,
+        label=role.label,
         split=role.split,
-        frames=length,
-        fps=fps,
+        frames=length(features, frames),
+        fps=sidecar.fps if sidecar else (truth and truth.fps) or fps,
         features=features,
-        spans=spans,
         group=role.group,
-        category=role.category or (truth.category if truth else None),
+        category=role.category,
         source=sidecar.source if sidecar else None,
         frames_known=frames is not None,
     )
 
 
-def _complete_spans(videos: list[Video]) -> list[Video]:
+def _with_spans(labelled: list[Video], truths: Mapping[str, Truth]) -> list[Video]:
     """Annotations may leave out normal videos, as XD-Violence's do."""
+    videos = labelled
+    with bad_rows() as bad:
+        with bad:
+            videos = mark_videos(labelled, truths)
+        for old, new in zip(labelled, videos, strict=True):
+            if old.label not in (None, new.label):
+                bad.add(
+                    f"{old.name}: it has the label {old.label} but {'some' if new.label else 'no'} "
+                    "abnormal frames in the annotations. Mend one of them."
+                )
     unmarked = [v.name for v in videos if v.split == "test" and v.label == 1 and v.spans is None]
     if unmarked and any(video.spans for video in videos if video.split == "test"):
         note(f"index: {len(unmarked):,} abnormal test videos have no spans: {some(unmarked)}")

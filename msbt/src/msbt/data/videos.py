@@ -1,14 +1,17 @@
 """The index: what is known of each video, and `videos.jsonl`, the file that holds it."""
 
+import difflib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._common.bad_rows import bad_rows
 from .._common.errors import InputError, some
-from .._common.labels import read_list
-from .._common.names import match_keys
+from .._common.lists import read_list
+from .._common.names import match_names
+from .._common.outputs import claim_file
 from .._common.records import Split, json_line
 from .._common.text_files import file_title, is_stdin, place, read_json_lines, shown
 from .._common.times import check_rate
@@ -90,8 +93,22 @@ class Video:
         return self.frames / self.fps
 
 
+def same_length(frames: float, other: float, step: float = 1) -> bool:
+    """Whether two counts of frames may be one video's, allowing for the ends that tools drop."""
+    return abs(frames - other) <= max(2 * step, 4 * SNIPPET, 0.02 * other)
+
+
+def is_index(path: Path) -> bool:
+    """Say whether every line of a file is a video, as `write_index` writes them."""
+    keys = {"format", "name", "split", "frames", "features"}
+    return all(isinstance(line, dict) and keys <= line.keys() for _, line in read_json_lines(path))
+
+
 def write_index(videos: Iterable[Video], path: str | Path | None = None) -> None:
-    """Write an index, with paths relative to its folder. None or `-` is standard output."""
+    """Write an index, with paths relative to its folder. None or `-` is standard output.
+
+    A file that is there already is replaced only if it is an index.
+    """
     folder = None if is_stdin(path) else Path(str(path)).resolve().parent
 
     def spelt(file: Path) -> str:
@@ -101,7 +118,7 @@ def write_index(videos: Iterable[Video], path: str | Path | None = None) -> None
             return real.as_posix()
         return Path(os.path.relpath(real, folder)).as_posix()
 
-    with atomic_file(path) as out:
+    with claim_file(path, is_index), atomic_file(path) as out:
         for video in videos:
             line = {"format": FORMAT, **vars(video), "source": video.source and spelt(video.source)}
             line["features"] = {
@@ -118,25 +135,50 @@ def read_index(path: str | Path, encoding: str = "utf-8") -> list[Video]:
     folder = Path.cwd() if is_stdin(path) else Path(path).resolve().parent
     adapter = TypeAdapter(Video)
     videos: dict[str, Video] = {}
-    for number, line in read_json_lines(path, encoding):
-        where = place(path, number)
-        version = line.get("format") if isinstance(line, dict) else None
-        if not isinstance(version, int):
-            raise InputError(f"{where}: this is not an index. Make one with `msbt index`.")
-        if version > FORMAT:
-            raise InputError(f"{where}: the index has format {version}. Upgrade msbt to read it.")
-        try:
-            video = _anchored(adapter.validate_python(line), folder)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            key = "".join(f"{part}: " for part in fault["loc"])
-            cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
-            raise InputError(f"{where}: {key}{cause}. Run `msbt index` again.") from None
-        if videos.setdefault(video.name, video) is not video:
-            raise InputError(f"{where}: video {shown(video.name)} is in the index twice.")
+    with bad_rows() as bad:
+        for number, line in read_json_lines(path, encoding):
+            where = place(path, number)
+            _check_format(line, where)
+            try:
+                video = _anchored(adapter.validate_python(line), folder)
+                cause = _contradiction(video, line)
+            except ValidationError as error:
+                fault = error.errors()[0]
+                cause = "".join(f"{part}: " for part in fault["loc"])
+                cause += fault["msg"].removeprefix("Value error, ").rstrip(".")
+            if cause:
+                bad.add(f"{where}: {cause}. Run `msbt index` again.")
+            elif videos.setdefault(video.name, video) is not video:
+                bad.add(f"{where}: video {shown(video.name)} is in the index twice.")
     if not videos:
         raise InputError(f"{file_title(path)} is empty. Make an index with `msbt index`.")
     return list(videos.values())
+
+
+def _check_format(line: Any, where: str) -> None:
+    version = line.get("format") if isinstance(line, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{where}: this is not an index. Make one with `msbt index`.")
+    if version > FORMAT:
+        raise InputError(f"{where}: the index has format {version}. Upgrade msbt to read it.")
+
+
+def _contradiction(video: Video, line: dict[str, Any]) -> str | None:
+    """What `msbt index` never writes, so that damage or a slip in editing gives no wrong figure."""
+    absent = vars(video).keys() - line.keys()
+    for key in line.keys() - vars(video).keys():
+        if meant := difflib.get_close_matches(key, absent, n=1, cutoff=0.8):
+            return f"there is no key {key!r}, and {meant[0]!r} is missing"
+    if not video.name.strip():
+        return "the video has no name"
+    if late := [span for span in video.spans or () if span[0] >= video.frames]:
+        return f"{video.name} has {video.frames:,} frames, and a span from frame {late[0][0]:,}"
+    if video.spans is not None and video.label not in (None, bool(video.spans)):
+        return f"{video.name} has the label {video.label} and {len(video.spans)} abnormal spans"
+    for modality, own in video.features.items():
+        if len(own.files) not in (1, own.crops):
+            return f"{video.name} has {len(own.files)} files for {own.crops} crops of {modality}"
+    return None
 
 
 def _anchored(video: Video, folder: Path) -> Video:
@@ -156,11 +198,12 @@ def select_videos(
 ) -> list[Video]:
     """Keep the videos that a list file names. A name that is not among them is an error."""
     keys = read_list(listing, encoding)
-    found = match_keys(keys, (video.name for video in videos))
-    if missing := [key for key in keys if key not in found]:
+    names = [video.name for video in videos]
+    found = match_names(names, keys, among=names)
+    matched = set(found.values())
+    if missing := [key for key in keys if key not in matched]:
         raise InputError(
             f"{listing} names {len(missing):,} videos that are not among those at hand: "
             f"{some(missing)}. Those have names such as {some((v.name for v in videos), 3)}."
         )
-    wanted = set(found.values())
-    return [video for video in videos if video.name in wanted]
+    return [video for video in videos if video.name in found]
