@@ -49,13 +49,20 @@ class Inputs:
 
 
 def score_videos(
-    run: Run, videos: Sequence[Video], records: Sequence[Record] | None = None
+    run: Run,
+    videos: Sequence[Video],
+    records: Sequence[Record] | None = None,
+    *,
+    among: Sequence[Video] | None = None,
 ) -> Iterator[Scores]:
-    """Score each video in turn. `records` is a dataset that holds their captions."""
+    """Score each video in turn. `records` is a dataset that holds their captions.
+
+    If `videos` are part of an index, `among` is the whole, which tells them from their namesakes.
+    """
     check_features(run, videos)
     captions = {}
     if records is not None and run.encoder is not None:
-        captions = captions_by_video(videos, records)
+        captions = captions_by_video(videos, records, among=among)
     for video in videos:
         yield score_inputs(run, read_inputs(run, video, captions.get(video.name)))
 

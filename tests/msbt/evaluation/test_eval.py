@@ -94,6 +94,14 @@ def test_captions_give_the_auc_on_the_frames_that_they_cover():
     assert evaluate(None, VIDEOS, scores="ours.jsonl", captions=captions)["auc_captioned"] == 1
 
 
+def test_a_video_is_not_given_the_captions_of_a_namesake_that_is_not_evaluated():
+    videos = [*VIDEOS, Video("day/gate", 0, "test", 20), Video("gate", 0, "val", 20)]
+    write_scores("all.jsonl", {"fight": [0.1, 0.8, 0.9, 0.2], "calm": [0.3], "day/gate": [1]})
+    common = {"kind": "caption", "split": "test", "text": "x", "duration": None, "start": 0}
+    captions = [common | {"video": name, "end": 2} for name in ("fight", "calm", "gate")]
+    assert evaluate(None, videos, scores="all.jsonl", captions=captions)["auc_captioned"] == 1
+
+
 def test_only_keeps_the_listed_videos_and_refuses_a_training_video():
     Path("list.txt").write_text("Fighting/fight.mp4\n")
     assert json.loads(run("--scores ours.jsonl --only list.txt --json"))["auc"] == approx(2 / 3)

@@ -57,6 +57,16 @@ def test_training_videos_of_one_class_are_refused_with_how_labels_are_found(vide
         gather([video for video in videos if not video.label], None, fit_settings())
 
 
+@pytest.mark.parametrize("tested", ["test/01", "01"])
+def test_a_test_videos_captions_do_not_train_as_its_namesakes(world, tested):
+    videos = [world.video(f"v{i}", "train", 8, (0, 4) * (i % 2)) for i in range(4)]
+    videos.append(replace(world.video("t", "test", 8), name=tested))
+    dataset = world.dataset(videos)
+    videos.append(replace(videos[0], name="train/01"))
+    corpus = gather(videos, dataset, fit_settings(validation=0))
+    assert corpus.captions["train/01"] == []
+
+
 def test_a_test_video_that_trains_in_the_dataset_is_refused(world, videos):
     dataset = world.dataset([replace(video, split="train") for video in videos])
     with pytest.raises(InputError, match="test in the index but train in the dataset: test0"):

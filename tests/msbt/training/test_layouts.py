@@ -12,6 +12,14 @@ import msbt
 from msbt._common.records import write_records
 
 WIDTHS = {"rgb": 10, "flow": 10, "audio": 4}
+# The command, and then the names of the threads that would outlive the interpreter.
+WATCHED = """
+import atexit, glob
+from msbt.cli import main
+names = lambda: [open(file).read() for file in glob.glob("/proc/self/task/*/comm")]
+atexit.register(lambda: print("Threads at exit", names()))
+main()
+"""
 
 
 def xd_violence(folder, shows_in):
@@ -68,14 +76,17 @@ def test_two_processes_under_torchrun_learn_from_both_their_shares(world, small,
     videos += [world.video("vn", "val", 16), world.video("va", "val", 16, (4, 8))]
     msbt.write_index(videos, tmp_path / "videos.jsonl")
     write_records(world.dataset(videos), tmp_path / "dataset.jsonl")
+    (tmp_path / "watched.py").write_text(WATCHED)
     command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-    command += ["--local-addr=127.0.0.1", "-m", "--", "msbt", "fit", "dataset.jsonl"]
+    command += ["--local-addr=127.0.0.1", "--", "watched.py", "fit", "dataset.jsonl"]
     command += ["--videos=videos.jsonl", "--out=run"]
-    command += [f"--{name.replace('_', '-')}={value}" for name, value in small.items()]
-    command += ["--steps=90", "--modality-dropout=0"]
+    settings = small | {"steps": 90, "modality_dropout": 0}
+    command += [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Threads at exit") == 2
+    assert "gloo" not in done.stdout
     assert done.stderr.count("Training on 32 videos") == 1
     assert not (tmp_path / "run.unfinished").exists()
 

@@ -1,7 +1,7 @@
 """`evaluate`: a run or a scores file against the ground truth in an index."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -47,16 +47,17 @@ def evaluate(
         every = read_index(videos, encoding) if isinstance(videos, str | Path) else list(videos)
         chosen = with_ground_truth(_choose(every, options.split, only, encoding))
         records = read_records(captions, encoding) if isinstance(captions, str | Path) else captions
-        captioned = None
+        own = captioned = None
         if records is not None:
-            own = captions_by_video(chosen, records)
+            own = captions_by_video(chosen, records, among=every)
             captioned = {video.name: _covered(video, own[video.name]) for video in chosen}
 
         def measured(source: Any, is_run: bool, is_other: bool = False) -> dict[str, Measured]:
             if is_run:
-                streams, fitted = _score(source, chosen, records, options)
+                streams, fitted = _score(source, chosen, own, options)
             else:
-                streams, fitted = read_scores(source, chosen, encoding), None
+                names = [video.name for video in every]
+                streams, fitted = read_scores(source, chosen, encoding, only, names), None
             # A fitted threshold and 0.5 allow different false alarms, so their events differ too.
             unmatched = is_other and options.threshold is None and is_run != (run is not None)
             found = {}
@@ -117,15 +118,16 @@ def _choose(every: list[Video], split: str, only: str | Path | None, encoding: s
 def _score(
     folder: str | Path,
     videos: Sequence[Video],
-    records: Sequence[Record] | None,
+    captions: Mapping[str, Sequence[Record]] | None,
     options: EvalSettings,
 ) -> tuple[Streams, float | None]:
     from ..runs import load_run
-    from ..scoring import score_videos
+    from ..scoring import check_features, read_inputs, score_inputs
 
     run = load_run(folder, options.device)
+    check_features(run, videos)
     threshold = run.threshold
-    if run.encoder is not None and records is None:
+    if run.encoder is not None and captions is None:
         note("The run was trained with captions, and scores without them. Give --captions.")
         threshold = run.threshold_without_captions
     known = {*run.training.get("training_videos", ()), *run.training.get("validation_videos", ())}
@@ -137,14 +139,16 @@ def _score(
         )
     streams: Streams = {}
     with progress("Scoring videos", len(videos)) as advance:
-        for video, scored in zip(videos, score_videos(run, videos, records), strict=True):
+        for video in videos:
+            own = None if captions is None else captions[video.name]
+            scored = score_inputs(run, read_inputs(run, video, own))
             found = {MAIN: scored.blend}
             if scored.text is not None:
                 found |= {"text": scored.text, "fused": scored.fused}
             for name, values in found.items():
                 streams.setdefault(name, {})[video.name] = Series(np.asarray(values), video.stride)
             advance(1)
-    return {name: own for name, own in streams.items() if len(own) == len(videos)}, threshold
+    return {name: each for name, each in streams.items() if len(each) == len(videos)}, threshold
 
 
 def _plot(drawn: dict[str, Measured], claim: FolderClaim) -> None:

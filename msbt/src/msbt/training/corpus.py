@@ -49,7 +49,7 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
         texts += [record for record in records if record["kind"] == "generated"]
         texts = [r for r in texts if r["kind"] in KINDS[settings.stages] and r["score"] is not None]
         if TEXT in modalities or (texts and settings.teaching):
-            captions = captions_by_video(known, records)
+            captions = captions_by_video(known, records, among=videos)
             _check_texts(texts, settings)
     if settings.screen and settings.modalities is None:
         weak = weak_modalities(known, modalities, captions)

@@ -28,7 +28,8 @@ class Workers:
             joined = torch.distributed.is_initialized()
             state = PartialState(cpu=self.device.type == "cpu")
             if not joined:
-                # A communication thread that outlives the interpreter aborts the process.
+                # A communication thread that outlives the interpreter aborts the process. The group
+                # lasts until then, since a program may fit many times.
                 atexit.register(state.destroy_process_group)
             self.device = torch.device("cpu") if self.device.type == "cpu" else state.device
             self.rank, self.count = state.process_index, state.num_processes
