@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 LEAST_CAPTIONED = 0.25  # below this share of videos, the names are taken not to match
-LEAST_REACH = 0.5  # captions that end before this share of the footage are probably mistimed
+LEAST_REACH = 0.25  # captions that end before this share of the footage are probably mistimed
 
 Among = Sequence[Video] | None
 
@@ -175,11 +175,3 @@ def caption_overlap(video: Video, captions: Sequence[Record]) -> "csr_array":
     low, high = borders[row], borders[row + 1]
     share = (np.minimum(end[caption], high) - np.maximum(start[caption], low)) / (high - low)
     return csr_array((share.astype(np.float32), (row, caption)), (video.rows, len(captions)))
-
-
-def captioned_frames(video: Video, captions: Sequence[Record]) -> NDArray[np.bool_]:
-    """Return whether some caption covers each frame's middle."""
-    covered = np.zeros(video.frames, dtype=bool)
-    for start, end in np.ceil(caption_frames(video, captions) - 0.5).astype(int):
-        covered[start:end] = True
-    return covered
