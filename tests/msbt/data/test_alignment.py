@@ -11,7 +11,6 @@ from msbt.data import (
     Features,
     Video,
     caption_overlap,
-    captioned_frames,
     captions_by_video,
     rows_to_frames,
 )
@@ -51,15 +50,13 @@ def test_overlap_is_the_share_of_a_rows_frames_that_a_caption_covers(frames, spa
     clip = video(frames, max(frames // 16 + spare, 1))
     captions = [caption(round(at / 30, 6), round((at + length) / 30, 6)) for at, length in spans]
     row_of = [min(frame // 16, clip.rows - 1) for frame in range(frames)]
-    expected, covered = np.zeros((clip.rows, len(spans))), np.zeros(frames, dtype=bool)
+    expected = np.zeros((clip.rows, len(spans)))
     for column, (at, length) in enumerate(spans):
         for frame in range(at, min(at + length, frames)):
             expected[row_of[frame], column] += 1 / row_of.count(row_of[frame])
-            covered[frame] = True
     overlap = caption_overlap(clip, captions)
     np.testing.assert_allclose(overlap.toarray(), expected, atol=1e-6)
     assert overlap.nnz == np.count_nonzero(expected)
-    np.testing.assert_array_equal(captioned_frames(clip, captions), covered)
 
 
 def test_a_stated_duration_places_captions_whatever_the_frame_rate():

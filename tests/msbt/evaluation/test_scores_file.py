@@ -200,3 +200,12 @@ def test_every_bad_array_is_named_and_nothing_is_unpickled(tmp_path, monkeypatch
 def test_a_video_does_not_take_its_namesakes_scores(tmp_path):
     with pytest.raises(InputError, match="no scores for 1 of the 1 videos: cam2/007"):
         read(tmp_path, FIRST.replace("007", "cam1/007"), [Video("cam2/007", 1, "test", 48)])
+
+
+@pytest.mark.parametrize(
+    "table", ["video,start,end,score\ngate,0,2,1\n", "video,time,score\ngate,0,1\nb,0,1\nb,2,1\n"]
+)
+def test_a_videos_only_timed_score_is_not_stretched_either(tmp_path, table):
+    assert listed(read(tmp_path, table, [Video("gate", 1, "test", 60)])) == {"gate": [1]}
+    with pytest.raises(InputError, match=r"cover 2\.0 s"):
+        read(tmp_path, table, [Video("gate", 1, "test", 1800)])

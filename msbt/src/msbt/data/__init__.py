@@ -3,7 +3,6 @@
 from .captions import (
     caption_frames,
     caption_overlap,
-    captioned_frames,
     captions_by_video,
     captions_from_files,
     records_by_video,
@@ -22,7 +21,6 @@ __all__ = [
     "build_index",
     "caption_frames",
     "caption_overlap",
-    "captioned_frames",
     "captions_by_video",
     "captions_from_files",
     "crop_count",

@@ -22,6 +22,7 @@ ORDER = {
     "time": ("time_s", "time_sec", "time_seconds", "second", "seconds", "timestamp", "t"),
     "snippet": ("snippet_index", "segment", "row", "index", "idx"),
 }
+END = {"end": ("end_s", "end_time", "end_time_s", "end_sec", "end_seconds")}
 _IN_SECONDS = ("start", "time")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
@@ -56,12 +57,17 @@ def table_entries(rows: Iterable[Row], bad: BadRows) -> Iterator[Entry]:
     if bad.faults:  # the rows that are left would only seem to have gaps
         return
 
+    gaps = [np.ptp(own) / (len(own) - 1) for own in positions.values() if own[1:]]
     for name, (where, row) in firsts.items():
         with bad:
             entry = {"video": name, MAIN: np.array(scores[name]), "stride": row.get("stride")}
             if order is not None:
                 entry[MAIN] = entry[MAIN][np.argsort(positions[name])]
                 step = _step(order, np.sort(positions[name]), f"{where}: the rows of {shown(name)}")
+                # A video's only row must not be stretched over it either.
+                if step is None and order == "start" and row.get("end"):
+                    step = parse_seconds(row["end"], where)
+                step = step or (float(np.median(gaps)) if gaps else None)
                 if order in _IN_SECONDS:
                     entry["step"] = step
                 elif order != "snippet":

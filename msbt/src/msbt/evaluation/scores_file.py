@@ -18,8 +18,8 @@ from ..data import Video
 from ..data.json_values import is_json, json_values
 from ..data.videos import same_length
 from .score_arrays import holds_arrays, named_arrays
+from .score_tables import END, ORDER, Entry, parse_number, table_entries
 from .score_tables import MAIN as MAIN
-from .score_tables import ORDER, Entry, parse_number, table_entries
 
 STREAMS = (MAIN, "text", "fused")  # `msbt predict` writes all three
 
@@ -92,7 +92,7 @@ def _entries(
                 with bad:
                     yield from _from_json(where, item)
         return
-    rows = tables.table_rows(head, lines, path, _REQUIRED, _OPTIONAL | ORDER, bad=bad)
+    rows = tables.table_rows(head, lines, path, _REQUIRED, _OPTIONAL | ORDER | END, bad=bad)
     if rows is None:
         raise tables.no_header(path, head, _REQUIRED)
     yield from table_entries(rows, bad)
