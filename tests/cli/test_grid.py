@@ -4,7 +4,7 @@ import msbt
 import msta
 from tgmvad.grid import run_grid
 
-QUICK = "examples=2 label.calibrate=false threshold=0 generate.count=0"
+QUICK = "summarize.excerpt=0 examples=2 label.calibrate=false threshold=0 generate.count=0"
 
 
 @pytest.fixture
@@ -14,11 +14,12 @@ def files(write_site, tmp_path):
     msta.write_records(records, tmp_path / "imported.jsonl")
     videos = msbt.build_index({"rgb": tmp_path / "rgb"}, labels=labels)
     msbt.write_index(videos, tmp_path / "videos.jsonl")
-    return tmp_path / "imported.jsonl", "smollm2-135m", tmp_path / "videos.jsonl", tmp_path / "grid"
+    return [tmp_path / name for name in ("imported.jsonl", "llm.gguf", "videos.jsonl", "grid")]
 
 
 def test_each_variant_of_msta_gets_its_own_dataset_and_shares_it_with_msbts(files, tmp_path):
     settings = {"seeds": 1, "epochs": 1, "text_epochs": 1, "dim": 8, "cache": tmp_path / "cache"}
+    settings["text_encoder"] = str(tmp_path / "encoder")
     lines = run_grid(*files, rows=[QUICK], vary=["samplings=1,2", "alpha=0.2,0.9"], **settings)
     assert [line["name"].removeprefix(QUICK) for line in lines[1:3]] == [
         " samplings=1 alpha=0.9",
@@ -30,8 +31,10 @@ def test_each_variant_of_msta_gets_its_own_dataset_and_shares_it_with_msbts(file
     assert [record["score"] for record in one] != [record["score"] for record in two]
 
 
-@pytest.mark.parametrize("axis", ["sampling=2", "labl.examples=4", "examples=1", "alpha=7"])
+@pytest.mark.parametrize(
+    "axis", ["sampling=2", "labl.examples=4", "examples=1", "alpha=7", "dataset=a"]
+)
 def test_a_wrong_setting_is_refused_before_the_llm_runs(files, axis):
-    with pytest.raises(ValueError, match=r"setting|Setting|stage"):
+    with pytest.raises(ValueError, match=r"setting|Setting|stage|makes each dataset"):
         run_grid(files[0], "no-such-model.gguf", *files[2:], vary=[axis])
     assert not files[3].exists()

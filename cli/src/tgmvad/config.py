@@ -1,6 +1,7 @@
 """The TOML file of `tgmvad run`. All of it is checked before any step starts."""
 
 import dataclasses
+import os
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,12 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from msbt.evaluation.settings import EvalSettings
+from msbt.modalities import TEXT, parse_modalities
 from msbt.prediction.settings import PREDICT_PRESETS, PredictSettings
-from msbt.settings import TEXT, Settings, fit_settings
+from msbt.settings import Settings, fit_settings
 from msbt.video import settings as video
 from msta import settings as llm
 
-from ._common.errors import InputError, suggest
+from ._common.errors import InputError, is_input_error, suggest
 from ._common.settings import Presets, resolve
 from ._common.text_files import read_text
 
@@ -36,7 +38,7 @@ _TABLES: dict[str, tuple[type, Presets]] = {
 # Arguments of a step's function that are not fields of its settings.
 _ARGUMENTS = dict.fromkeys(STAGES, ("model", "prompt")) | {
     "fit": ("device",),
-    "eval": ("only",),
+    "eval": ("only", "device"),
     "predict": ("only",),
 }
 
@@ -49,6 +51,7 @@ class General:
     seed: int | None = None
     preset: str = "default"
     cache: str | None = None
+    device: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,16 @@ class Data:
     features: dict[str, str | list[str]] = field(default_factory=dict)
     captions: Paths = None
     dataset: str | None = None
-    train_list: str | None = None
-    test_list: str | None = None
-    labels: str | None = None
+    train_list: Paths = None
+    test_list: Paths = None
+    labels: Paths = None
     naming: str | None = None
     annotations: Paths = None
     frame_counts: Paths = None
     fps: float = 30.0
     stride: float | dict[str, float] | None = None
     caption_stride: float | None = None
+    skip_bad: bool = False
     encoding: str = "utf-8"
 
 
@@ -79,8 +83,23 @@ class Config:
     cache: str | None
     data: Data
     steps: dict[str, dict[str, Any]]  # each step's keyword arguments
-    uses_text: bool
+    uses_text: bool  # as a modality, or to teach the others
     stages: tuple[str, ...]  # those of msta that are needed
+
+    @property
+    def step_names(self) -> list[str]:
+        """The steps that this file asks for, in their order."""
+        data = self.data
+        names = ["extract", "index"] if data.videos else ["index"]
+        if self.uses_text:
+            names += ["import"] if data.captions or data.dataset else ["caption", "import"]
+        return [*names, *self.stages, "fit", "eval", "predict"]
+
+
+def each(paths: Paths) -> list[str]:
+    """A setting's paths as a list."""
+    listed = [paths] if isinstance(paths, str) else paths or ()
+    return [os.path.expanduser(path) for path in listed]
 
 
 def read_config(path: str | Path, encoding: str = "utf-8") -> Config:
@@ -95,7 +114,7 @@ def read_config(path: str | Path, encoding: str = "utf-8") -> Config:
         ) from None
     except RecursionError:
         raise InputError(f"{path} nests too deeply to be a file of settings.") from None
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
@@ -119,23 +138,41 @@ def _config(document: dict[str, Any], stem: str) -> Config:
     for name, (kind, presets) in _TABLES.items():
         given: dict[str, Any] = {"preset": general.preset} if "paper" in presets else {}
         given |= {"seed": general.seed} if "seed" in _fields(kind) else {}
+        takes_device = "device" in (*_fields(kind), *_ARGUMENTS.get(name, ()))
+        given |= {"device": general.device} if takes_device else {}
         given |= for_stages if name in STAGES else {}
         steps[name] = _step(name, given | tables.get(name, {}))
 
     fitting = fit_settings(**{k: v for k, v in steps["fit"].items() if k != "device"})
-    wanted = [name.strip().lower() for name in (fitting.modalities or TEXT).split(",")]
-    has_text = bool(data.captions or data.dataset or data.videos)
-    uses_text = TEXT in wanted and has_text and TEXT not in data.features
-    needed = uses_text and not data.dataset and fitting.stages in STAGES
+    wanted = None if fitting.modalities is None else parse_modalities(fitting.modalities)
+    _check_data(data)
+    if data.videos:
+        steps["extract"]["modalities"] = ",".join(_extracted(steps["extract"], wanted))
+    scores_text = wanted is None or TEXT in wanted
+    # Captions that are given teach the other modalities too, as in `msbt fit`.
+    uses_text = bool(data.captions or data.dataset or (data.videos and scores_text))
+    learns = (scores_text or fitting.teaching) and fitting.stages in STAGES
+    needed = uses_text and learns and not data.dataset
     stages = STAGES[: STAGES.index(fitting.stages) + 1] if needed else ()
     if any("model" not in steps[stage] for stage in stages):
         raise InputError(
-            'Name the LLM under [msta], as in model = "smollm2-360m", or leave text out of '
-            "modalities under [fit]."
+            'Name the LLM under [msta], as in model = "smollm2-360m". To do without text, give no '
+            "captions, and leave text out of modalities under [fit]."
         )
-    _check_data(data)
     out = Path(general.out or f"runs/{stem}").expanduser()
     return Config(out, general.cache, data, steps, uses_text, stages)
+
+
+def _extracted(extracting: Mapping[str, Any], wanted: list[str] | None) -> list[str]:
+    """The modalities to extract: those that [extract] names, or else those that [fit] uses."""
+    offered = parse_modalities(extracting.get("modalities", video.ExtractSettings.modalities))
+    needed = [name for name in wanted or () if name != TEXT]
+    for name in needed:
+        if name not in offered:
+            raise InputError(f"[fit] uses {name}, which is not extracted. {suggest(name, offered)}")
+    if wanted is None or "modalities" in extracting:
+        return offered
+    return needed or ["flow"]  # text alone still needs the videos' lengths, and flow has no model
 
 
 def _keys(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,6 +190,8 @@ def _in(table: str, check: Callable[[], S]) -> S:
     try:
         return check()
     except ValueError as error:
+        if not is_input_error(error):
+            raise
         raise InputError(f"[{table}] {error}") from None
 
 
@@ -168,7 +207,7 @@ def _step(name: str, given: dict[str, Any]) -> dict[str, Any]:
     _check_names(name, given, (_fields(kind) | arguments) - {"shard"})
     given = {key: value for key, value in given.items() if value is not None}
     if isinstance(given.get("modalities"), list):
-        given["modalities"] = ",".join(map(str, given["modalities"]))
+        given["modalities"] = ",".join(parse_modalities(given["modalities"]))
     for key in arguments & given.keys():
         if not isinstance(given[key], str):
             raise InputError(f"[{name}] Setting {key} is {given[key]!r}. Write it in quotes.")
@@ -182,9 +221,12 @@ def _step(name: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_data(data: Data) -> None:
+    _keys(data.features)
     if bool(data.videos) == bool(data.features):
         raise InputError('[data] needs either videos = "FOLDER" or features = {rgb = "FOLDER"}.')
     if data.captions and data.dataset:
         raise InputError("[data] takes captions, or a dataset made from them, but not both.")
+    if (data.captions or data.dataset) and TEXT in _keys(data.features):
+        raise InputError("[data] takes text as features, or as captions, but not both.")
     if not (data.train_list or data.labels):
         raise InputError("[data] needs labels or train_list, or no video would train.")

@@ -17,6 +17,8 @@ from msta.settings import GenerateSettings, LabelSettings, SummarizeSettings
 
 from ._common.command import options_from
 from ._common.errors import InputError, suggest
+from ._common.outputs import check_files, claim_store
+from ._common.records import is_dataset
 from ._common.settings import resolve
 
 STAGES: dict[str, type] = {
@@ -56,21 +58,29 @@ def run_grid(
     for _, own in split:  # before the LLM spends hours
         rest = {k: v for k, v in own.items() if k not in ("model", "captions")}
         fit_settings(**base | rest)
-    msbt.read_index(videos)
-    imported = msta.read_records(captions)
 
-    datasets: dict[str, Path] = {}
+    datasets: dict[str, tuple[Path, dict[str, dict[str, Any]]]] = {}
     ready = []
+    inputs = [captions, model, videos, settings.get("only")]
     for variant, (stages, own) in zip(listed, split, strict=True):
         shared = {"model": own.pop("model", model), "preset": own.get("preset", preset)}
-        if (key := repr([shared, stages])) not in datasets:
+        shared |= {"cache": cache, "device": settings.get("device")}
+        calls = {stage: shared | changes for stage, changes in stages.items()}
+        fresh = Path(out, "datasets", f"{len(datasets)}.jsonl")
+        file, _ = datasets.setdefault(repr(calls), (fresh, calls))
+        ready.append(Variant(variant.name, own | {"dataset": file}))
+        inputs += [shared["model"], own.get("captions")]
+
+    with claim_store(out, inputs=inputs), claim_store(Path(out, "datasets")):
+        check_files([file for file, _ in datasets.values()], is_dataset, inputs)
+        msbt.read_index(videos)
+        imported = msta.read_records(captions)
+        for file, calls in datasets.values():
             records = imported
-            for stage in STAGES:
-                records = getattr(msta, stage)(records, cache=cache, **shared, **stages[stage])
-            datasets[key] = Path(out) / "datasets" / f"{len(datasets)}.jsonl"
-            msta.write_records(records, datasets[key])
-        ready.append(Variant(variant.name, own | {"dataset": datasets[key]}))
-    return msbt.grid(None, videos, out, rows=ready, preset=preset, **settings)
+            for stage, arguments in calls.items():
+                records = getattr(msta, stage)(records, **arguments)
+            msta.write_records(records, file)
+        return msbt.grid(None, videos, out, rows=ready, preset=preset, **settings)
 
 
 def _split(changes: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
@@ -78,6 +88,8 @@ def _split(changes: Mapping[str, Any]) -> tuple[dict[str, dict[str, Any]], dict[
     stages: dict[str, dict[str, Any]] = {stage: {} for stage in STAGES}
     own = {}
     for key, value in sorted(changes.items()):
+        if key == "dataset":
+            raise InputError("`tgmvad grid` makes each dataset. To vary yours, use `msbt grid`.")
         stage, dot, name = SHORT.get(key, key).partition(".")
         if not dot:
             own[key] = value

@@ -1,41 +1,31 @@
 """The whole method from one TOML file: videos or features in, metrics and a report out."""
 
 import contextlib
+import gc
 import json
 import os
+import sys
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 import msbt
 import msta
-from msbt.data import captions_by_video
-from msta.llm.files import check_name
+from msbt.data import captions_by_video, records_by_video
+from msbt.modalities import parse_modalities
 
 from ._common.errors import InputError, some
 from ._common.progress import note
 from ._common.writes import atomic_file
-from .config import Config, read_config
+from .config import STAGES, Config, each, read_config
+from .layout import check_inputs, claim_outputs, named_files, output_paths
+from .stamps import method
 from .steps import Steps
 
-OUTPUTS = {
-    "extract": "features",
-    "index": "videos.jsonl",
-    "caption": "machine_captions.jsonl",
-    "import": "captions.jsonl",
-    "summarize": "summarized.jsonl",
-    "label": "labelled.jsonl",
-    "generate": "dataset.jsonl",
-    "fit": "run",
-    "eval": "metrics.json",
-    "predict": "report/report.html",
-}
 _SPEED_ONLY = ("threads", "ray", "batch_size")
-_FILE_SETTINGS = ("model", "prompt", "text_encoder", "only", "rgb", "flow", "audio", "captioner")
 
 
 @dataclass(frozen=True)
@@ -55,60 +45,27 @@ def run(config: str | Path, *, encoding: str = "utf-8") -> Outcome:
     """
     plan = read_config(config, encoding)
     with contextlib.chdir(Path(config).absolute().parent):
-        _check_inputs(plan, config)
-        plan.out.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(plan.out / ".lock")
-        try:
-            held = lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another `tgmvad run` is using {plan.out}. Let it end.") from None
-        with held:
-            return _Pipeline(plan).run()
-
-
-def _each(paths: str | list[str] | None) -> list[str]:
-    return [
-        os.path.expanduser(path) for path in ([paths] if isinstance(paths, str) else paths or ())
-    ]
-
-
-def _check_inputs(plan: Config, config: str | Path) -> None:
-    """Find a mistyped path or model now, not after hours of earlier steps."""
-    data = plan.data
-    named = [data.videos, *data.features.values(), data.captions, data.dataset, data.labels]
-    named += [data.train_list, data.test_list, data.annotations, data.frame_counts]
-    named += [step.get(key) for step in plan.steps.values() for key in ("prompt", "only")]
-    paths = [path for paths in named for path in _each(paths) if "://" not in path]
-    if missing := [path for path in paths if not os.path.exists(path)]:
-        raise InputError(
-            f"{config} names {some(missing)}, which is not there. Paths start from {Path.cwd()}."
-        )
-    for stage in plan.stages:
-        check_name(plan.steps[stage]["model"])
+        check_inputs(plan, config)
+        with claim_outputs(plan, Path(config).name) as steps:
+            return _Pipeline(plan, steps).run()
 
 
 class _Pipeline:
-    def __init__(self, plan: Config) -> None:
-        self.plan, self.data = plan, plan.data
-        self.paths = {step: plan.out / name for step, name in OUTPUTS.items()}
-        self.steps = Steps(plan.out, self.paths.values())
-        self.videos = _each(self.data.videos)
-        self.roles: dict[str, Any] = {
-            "train_list": self.data.train_list and os.path.expanduser(self.data.train_list),
-            "labels": self.data.labels and os.path.expanduser(self.data.labels),
-            "naming": self.data.naming,
-            "fps": self.data.fps,
-            "encoding": self.data.encoding,
-        }
-        self.lists = [self.data.train_list, self.data.labels]
+    def __init__(self, plan: Config, steps: Steps) -> None:
+        self.plan, self.data, self.steps = plan, plan.data, steps
+        self.paths = output_paths(plan)
+        self.videos = each(self.data.videos)
+        lists = {"train_list": each(self.data.train_list), "labels": each(self.data.labels)}
+        self.lists = list(chain(*lists.values()))
+        self.roles = lists | {key: getattr(self.data, key) for key in ("naming", "fps", "encoding")}
 
     def run(self) -> Outcome:
-        given = {name.lower(): _each(paths) for name, paths in self.data.features.items()}
+        given = {name.lower(): each(paths) for name, paths in self.data.features.items()}
         features = self._extract() if self.videos else given
         self._index(features)
         dataset = self._dataset() if self.plan.uses_text else None
         index, run = self.paths["index"], self.paths["fit"]
-        inputs = [index, dataset, *chain(*features.values())]
+        inputs = [*filter(None, [index, dataset]), *chain(*features.values())]
         cache = self.plan.cache
 
         def fit(**settings: Any) -> None:
@@ -120,7 +77,7 @@ class _Pipeline:
                 file.write(json.dumps(result, indent=2, allow_nan=False).encode() + b"\n")
 
         def predict(**settings: Any) -> None:
-            folder = self.paths["predict"].parent
+            folder = self.paths["predict"]
             msbt.predict(run, out=folder, index=index, captions=dataset, **settings)
 
         self._step("fit", fit, inputs)
@@ -130,9 +87,9 @@ class _Pipeline:
             metrics = json.loads(self.paths["eval"].read_bytes())
         else:
             note(f"== eval: no {split} video has a label")
-            self.paths["eval"].unlink(missing_ok=True)  # it measured another run
-        self._step("predict", predict, [run, *inputs])
-        report = self.paths["predict"].absolute()
+            self.steps.drop("eval")  # it measured another run
+        self._step("predict", predict, [run, *inputs, *self.videos])
+        report = self.paths["predict"].absolute() / "report.html"
         return Outcome(self.plan.out.absolute(), report, metrics, self.steps.ran)
 
     def _step(
@@ -140,52 +97,57 @@ class _Pipeline:
     ) -> None:
         settings = self.plan.steps.get(name, {})
         deciding = {key: value for key, value in settings.items() if key not in _SPEED_ONLY}
-        # A model or a prompt may be a file, perhaps after a prefix as in i3d:weights.pt.
-        files = [str(settings[key]) for key in _FILE_SETTINGS if key in settings]
-        files += [file.partition(":")[2] for file in files]
-        self.steps.run(
-            name, lambda: work(**settings), self.paths[name], [*inputs, *files], [deciding, given]
-        )
+        code = [method("tgmvad"), method("msta" if name in ("import", *STAGES) else "msbt")]
+        inputs = [*inputs, *named_files(settings)]
+        self.steps.run(name, lambda: work(**settings), inputs, [code, deciding, given])
+        if name in self.steps.ran:
+            _free_memory()
 
     def _extract(self) -> dict[str, list[str]]:
-        from msbt.video.settings import ExtractSettings
-
         folder = self.paths["extract"]
 
         def extract(**settings: Any) -> None:
             _stop_if_damaged(msbt.extract(self.videos, folder, **settings).failed)
 
-        self._step("extract", extract, self.videos, self.videos)
-        modalities = self.plan.steps["extract"].get("modalities", ExtractSettings.modalities)
-        return {m: [str(folder / m)] for m in ExtractSettings(modalities=modalities).models}
+        self._step("extract", extract, self.videos, self._seen_from_out(self.videos))
+        modalities = parse_modalities(self.plan.steps["extract"]["modalities"])
+        return {modality: [str(folder / modality)] for modality in modalities}
+
+    def _seen_from_out(self, paths: list[str]) -> list[str]:
+        """Sidecars and the index hold relative paths, which a move of one side would break."""
+        out = self.plan.out.resolve()
+        real = [Path(path).resolve() for path in paths]
+        return [os.path.relpath(p, out) if p.drive == out.drive else str(p) for p in real]
 
     def _index(self, features: Mapping[str, list[str]]) -> None:
-        annotations, counts = _each(self.data.annotations), _each(self.data.frame_counts)
+        annotations, counts = each(self.data.annotations), each(self.data.frame_counts)
+        tested = each(self.data.test_list)
 
         def index() -> None:
             from msbt.video.sources import find_videos
 
             videos = msbt.build_index(
                 features,
-                test_list=self.data.test_list and os.path.expanduser(self.data.test_list),
+                test_list=tested,
                 annotations=annotations,
                 frame_counts=counts,
                 stride=self.data.stride,
                 **self.roles,
             )
             if self.videos:  # features outlive a video that was taken out of the folder
-                present = {path.resolve() for path in find_videos(self.videos).values()}
+                present = {path.resolve() for path in find_videos(self.videos, quiet=True).values()}
                 videos = [v for v in videos if v.source and v.source.resolve() in present]
             msbt.write_index(videos, self.paths["index"])
 
-        inputs = [*chain(*features.values()), *self.lists, self.data.test_list, *annotations]
-        given = [features, self.roles, self.data.stride]
+        inputs = [*chain(*features.values()), *self.lists, *tested, *annotations]
+        places = {name: self._seen_from_out(paths) for name, paths in features.items()}
+        given = [places, self.roles, tested, annotations, counts, self.data.stride]
         self._step("index", index, [*inputs, *counts, *self.videos], given)
 
     def _dataset(self) -> Path:
         """Make the records, as far as `fit` needs them, and return their file."""
-        captions, ready = _each(self.data.captions), _each(self.data.dataset)
-        if not captions and not ready:
+        captions, ready = each(self.data.captions), each(self.data.dataset)
+        if "caption" in self.plan.step_names:
             captions = [str(self.paths["caption"])]
 
             def caption(**settings: Any) -> None:
@@ -194,20 +156,24 @@ class _Pipeline:
 
             self._step("caption", caption, self.videos)
 
+        options = self.roles | {"stride": self.data.caption_stride, "skip_bad": self.data.skip_bad}
+
         def import_() -> None:
             if not ready:
-                stride = self.data.caption_stride
-                records = msta.import_captions(captions, stride=stride, **self.roles)
+                records = msta.import_captions(captions, **options)
             elif os.path.isfile(ready[0]):
                 records = msta.read_records(ready[0], self.data.encoding)
             else:
                 records = msta.import_captions(ready)
-            # Names that do not match must show now, not after hours of LLM time.
-            training = [v for v in msbt.read_index(self.paths["index"]) if v.split == "train"]
-            captions_by_video(training, records)
+            # Names or splits that do not match must show now, not after hours of LLM time.
+            index = msbt.read_index(self.paths["index"])
+            records_by_video(index, records)
+            captions_by_video([v for v in index if v.split == "train"], records, among=index)
             msta.write_records(records, self.paths["import"])
 
-        given = [captions, ready, self.roles, self.data.caption_stride]
+        given: list[Any] = [captions, ready, options]
+        if not all(map(os.path.exists, captions + ready)):
+            given.append(uuid.uuid4())  # only fetching it tells whether the Hub's has changed
         self._step("import", import_, [*captions, *ready, *self.lists], given)
         latest = self.paths["import"]
         for stage in self.plan.stages:
@@ -229,6 +195,14 @@ class _Pipeline:
             msta.write_records(records, self.paths[stage])
 
         self._step(stage, work, [source])
+
+
+def _free_memory() -> None:
+    """Hand back the last step's models. llama.cpp cannot use the GPU memory that torch keeps."""
+    gc.collect()
+    torch = sys.modules.get("torch")
+    if torch and torch.accelerator.is_available():
+        torch.accelerator.empty_cache()
 
 
 def _stop_if_damaged(failed: Mapping[Path, str]) -> None:

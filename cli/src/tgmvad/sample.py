@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ._common.errors import InputError
+from ._common.outputs import FolderKind, claim_folder
 from ._common.progress import note
-from ._common.writes import atomic_folder
 from .pipeline import Outcome, run
 from .sample_videos import draw_sample
 
@@ -35,20 +35,28 @@ examples = 8
 count = 8
 examples = 8
 per_context = 32
+verify = false
 
 [fit]
 steps = 100
 """
+_SAMPLE = FolderKind("demo", (), lambda _: ())
 
 
 def demo(folder: str | Path = "demo") -> Outcome:
     """Draw a synthetic sample into a new folder, unless it is there, and run the method on it."""
     config = Path(folder, "demo.toml")
-    if not config.exists():
-        if config.parent.exists() and any(config.parent.iterdir()):
-            raise InputError(f"{folder} holds other files. Name a new folder for the demo.")
-        note(f"== drawing synthetic videos in {folder}")
-        with atomic_folder(folder) as draft:
-            draw_sample(draft)
-            (draft / config.name).write_text(CONFIG, encoding="utf-8")
-    return run(config)
+    with claim_folder(folder, _SAMPLE) as claim:
+        if not _is_demos(config):
+            if any(config.parent.glob("[!.]*")):
+                raise InputError(f"{folder} holds other files. Name a new folder for the demo.")
+            note(f"== drawing synthetic videos in {folder}")
+            with claim.replacing() as draft:
+                draw_sample(draft)
+                (draft / config.name).write_text(CONFIG, encoding="utf-8")
+        return run(config)
+
+
+def _is_demos(config: Path) -> bool:
+    """Whether the demo's file is there, perhaps edited, beside the sample that it is for."""
+    return config.is_file() and any(config.parent.glob("videos/synthetic_*.mp4"))
