@@ -46,6 +46,8 @@ EVENTS = np.isin(np.arange(160), [*range(30, 60), *range(150, 160)])
             "objects.json",
             '{"Test001": {"frame_spans": [{"start":30,"end":60},{"start":150,"end":160}]}}',
         ),
+        ("columns.json", '{"video": "Test001", "start": [1, 5], "end": [2, 6]}'),
+        ("Test001.json", '{"version": 2, "events": [[1, 2], [5, 6]]}'),
         ("activitynet.json", json.dumps({"version": 1, "database": {"Test001": ACTIVITYNET}})),
         ("UCSDped2.m", "TestVideoFile = {};\nTestVideoFile{end+1}.gt_frame = [31:60, 151:160];\n"),
     ],

@@ -46,18 +46,23 @@ _FORMS = (
 def json_rows(lines: Iterator[tuple[int, str]], path: Path, bad: BadRows) -> Iterator[Row]:
     """Yield a row for each span, and for each video with none. JSON's videos may be keys."""
     for where, value in json_values(lines, path, bad):
-        if isinstance(value, list):
-            items = [(f"{where}, item {n}", None, item) for n, item in enumerate(value, 1)]
-        elif isinstance(value, dict) and not isinstance(_fields(value).get("video"), str):
-            videos = value["database"] if isinstance(value.get("database"), dict) else value
-            items = [(f"{where}, {shown(name)}", name, item) for name, item in videos.items()]
-        else:
-            items = [(where, None, value)]
-        for place, name, item in items:
+        for place, name, item in _items(value, where, path):
             rows = []
             with bad:
                 rows = list(_rows(item, {} if name is None else {"video": name}, place))
             yield from ((place, row) for row in rows)
+
+
+def _items(value: Any, where: str, path: Path) -> list[tuple[str, str | None, Any]]:
+    """Each item's place, the name of its video unless it gives one, and the item."""
+    if isinstance(value, list):
+        return [(f"{where}, item {n}", None, item) for n, item in enumerate(value, 1)]
+    if not isinstance(value, dict) or isinstance(_fields(value).get("video"), str):
+        return [(where, None, value)]
+    if _fields(value).keys() & _LISTS.keys():  # a file that is named for its video
+        return [(where, path.stem, value)]
+    videos = value["database"] if isinstance(value.get("database"), dict) else value
+    return [(f"{where}, {shown(name)}", name, item) for name, item in videos.items()]
 
 
 def _fields(item: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +95,10 @@ def _rows(item: Any, outer: dict[str, str], where: str) -> Iterator[dict[str, st
         raise InputError(f"{where}: none of the keys {some(item, 10)} names a video. {_FORMS}")
     if fields.keys() >= IN_FRAMES.keys() or fields.keys() >= IN_SECONDS.keys():
         times = IN_FRAMES if fields.keys() >= IN_FRAMES.keys() else IN_SECONDS
-        yield from _spans([fields[name] for name in times], row, times, where)
+        starts, ends = (fields[n] if isinstance(fields[n], list) else [fields[n]] for n in times)
+        if len(starts) != len(ends):
+            raise InputError(f"{where}: {shown(starts)} and {shown(ends)} differ in length.")
+        yield from _spans(list(map(list, zip(starts, ends, strict=True))), row, times, where)
     elif "in_frames" in fields:
         yield from _spans(fields["in_frames"], row, IN_FRAMES, where)
     elif "in_seconds" in fields or "segment" in fields:
