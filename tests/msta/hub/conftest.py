@@ -22,10 +22,18 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.private = None  # until it is created
         self.files, self.large, self.commits, self.refusals = {}, {}, 0, []
+        self.lost_uploads = []  # statuses with which the storage answers first
+        self.before_commit = []  # what others do between a push's check and its commit
 
     @property
     def sha(self):
         return f"{self.commits:040x}"
+
+    def put(self, files):
+        """Commit as somebody else would. None deletes a file."""
+        self.private = self.private is not False
+        self.files = {name: data for name, data in (self.files | files).items() if data is not None}
+        self.commits += 1
 
     def entry(self, path):
         if path not in self.files:
@@ -63,6 +71,8 @@ class Hub(ThreadingHTTPServer):
         if path == "/api/validate-yaml":
             return 200, {}
         if path.startswith("/lfs/"):
+            if self.lost_uploads:
+                return self.lost_uploads.pop(), {"error": "the storage gave up"}
             self.large[hashlib.sha256(body).hexdigest()] = body
             return 200, {}
         found = re.fullmatch(
@@ -92,7 +102,14 @@ class Hub(ThreadingHTTPServer):
                 return 200, {"objects": [item | upload for item in json.loads(body)["objects"]]}
             case "commit":
                 if self.refusals:
-                    return self.refusals.pop(), {"error": "refused"}
+                    return self.refusals.pop(), {"error": "Your storage quota is used up."}
+                if self.before_commit:
+                    self.before_commit.pop()()
+                if (
+                    json.loads(body.splitlines()[0])["value"].get("parentCommit", self.sha)
+                    != self.sha
+                ):
+                    return 412, {"error": "A commit has happened since."}
                 return 200, self.commit(body)
             case "resolve" if file in self.files:
                 return 200, self.files[file]

@@ -1,8 +1,10 @@
+import io
 import json
 
 import datasets
 import pytest
 from huggingface_hub import DatasetCard
+from pyarrow import Table, parquet
 from typer.testing import CliRunner
 
 from msta import InputError, import_captions, push, write_records
@@ -47,7 +49,7 @@ def test_a_dry_run_writes_the_same_files_and_they_load(hub, tmp_path):
         assert CliRunner().invoke(app, [*command, "--dry-run", str(folder)]).exit_code == 0
     assert hub.private is None
     assert CliRunner().invoke(app, command).exit_code == 0
-    files = [file for file in folder.rglob("*") if file.is_file()]
+    files = [file for file in folder.rglob("[!.]*") if file.is_file()]
     assert {file.relative_to(folder).as_posix(): file.read_bytes() for file in files} == hub.files
     assert datasets.load_dataset(str(folder))["train"][3000] == RECORDS[3000]
     assert import_captions(folder) == RECORDS
@@ -55,7 +57,7 @@ def test_a_dry_run_writes_the_same_files_and_they_load(hub, tmp_path):
 
 def test_a_dry_run_replaces_nothing_of_the_users(tmp_path):
     (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(InputError, match="new folder"):
+    with pytest.raises(InputError, match=r"Will not replace .*README"):
         push(RECORDS[:1], "me/data", dry_run=tmp_path)
     assert (tmp_path / "README.md").read_text() == "mine"
 
@@ -83,6 +85,142 @@ def test_a_second_push_leaves_no_stale_shard_or_column(hub, monkeypatch):
     assert import_captions("hf://me/data") == [record(1, other=True)]
 
 
+SHARD = "data/train-00000-of-00001.parquet"
+
+
+def table(rows):
+    parquet.write_table(Table.from_pylist(rows), file := io.BytesIO())
+    return file.getvalue()
+
+
+def unread():
+    pytest.fail("the records were read before the refusal")
+    yield
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": b"# Mine", SHARD: table([{"text": "mine"}])},
+        {SHARD: table([{"text": "mine"}])},
+        {SHARD: table(RECORDS[:1])},
+        {"README.md": b"Like those Made with `msta`: but mine."},
+        {"data/clips.csv": b"mine"},
+    ],
+    ids=["both", "shard", "our columns", "card", "no clash"],
+)
+def test_a_dataset_that_msta_did_not_make_is_refused_before_any_work(hub, files):
+    hub.put(files)
+    with pytest.raises(InputError, match=r"msta did not .*nothing was sent"):
+        push(unread(), "me/data")
+    assert (hub.files, hub.commits, hub.large) == (files, 1, {})
+
+
+def test_an_empty_repository_may_be_pushed_to(hub):
+    hub.put({".gitattributes": b"*.parquet filter=lfs"})
+    push(RECORDS[:1], "me/data")
+    assert sorted(hub.files) == [".gitattributes", "README.md", SHARD]
+
+
+def test_a_later_push_spares_the_users_files_in_data(hub, capsys):
+    push(RECORDS, "me/data")
+    mine = {"data/clips.csv": b"mine", "data/train-notes.parquet": table([{"note": "mine"}])}
+    hub.put(mine)
+    push(RECORDS[:1], "me/data")
+    assert hub.files.keys() == {"README.md", SHARD, *mine}
+    assert datasets.load_dataset("me/data").num_rows == {"train": 1}
+    assert import_captions("hf://me/data") == RECORDS[:1]
+    assert "data/train-notes.parquet" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("where", ["hub", "dry run"])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("README.md", lambda card: card + b"Please cite us."),
+        ("README.md", lambda card: card.replace(b"## Counts", b"Please cite us.\n## Counts")),
+        (SHARD, lambda _: table(RECORDS[:2])),
+    ],
+)
+def test_what_the_user_has_changed_is_not_replaced(hub, tmp_path, where, name, change):
+    push(RECORDS[:1], "me/data")
+    hub.put({name: change(hub.files[name])})
+    before, folder = dict(hub.files), unpacked(hub, tmp_path / "dry")
+    with pytest.raises(InputError, match=name):
+        push(unread(), "me/data", dry_run=folder if where == "dry run" else None)
+    assert hub.files == {name: (folder / name).read_bytes() for name in before} == before
+
+
+def unpacked(hub, folder):
+    (folder / "data").mkdir(parents=True)
+    for name, data in hub.files.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def test_the_first_releases_push_and_dry_run_are_replaced(hub, tmp_path):
+    push(RECORDS, "me/data")
+    card = hub.files["README.md"].partition(b"\n<!--")[0].replace(b"-*-of-*.parquet", b"-*")
+    hub.put({"README.md": card})
+    folder = unpacked(hub, tmp_path / "dry")
+    (folder / "notes.txt").write_text("mine")
+    push(RECORDS[:1], "me/data")
+    push(RECORDS[:1], "me/data", dry_run=folder)
+    assert sorted(hub.files) == ["README.md", SHARD]
+    left = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("[!.]*.*"))
+    assert left == ["README.md", SHARD, "notes.txt"]
+
+
+def test_two_pushes_at_once_do_not_mix(hub):
+    push(RECORDS, "me/data")
+    rival = dict(hub.files)
+    push(RECORDS[:1], "me/data")
+    hub.before_commit = [lambda: hub.put(rival)]
+    push(RECORDS[:2], "me/data")
+    assert sorted(hub.files) == ["README.md", SHARD]
+    assert import_captions("hf://me/data") == RECORDS[:2]
+
+
+def test_a_strangers_commit_during_a_push_is_not_replaced(hub):
+    hub.before_commit = [lambda: hub.put({"README.md": b"mine"})]
+    with pytest.raises(InputError, match=r"did not write README\.md"):
+        push(RECORDS[:1], "me/data")
+    assert hub.files == {"README.md": b"mine"}
+
+
+def test_a_dry_run_never_replaces_its_input(tmp_path):
+    push(RECORDS[:1], "me/data", dry_run=tmp_path)
+    arguments = ["push", str(tmp_path / SHARD), "--repo", "me/data", "--dry-run", str(tmp_path)]
+    assert "is also an input" in str(CliRunner().invoke(app, arguments).exception)
+
+
+def test_a_failed_upload_is_tried_again_and_then_explained(hub):
+    hub.lost_uploads = [507] * 5  # a status that the client does not try again by itself
+    with pytest.raises(InputError, match=r"507.*the storage gave up.*Try again"):
+        push(RECORDS[:1], "me/data")
+    assert (hub.lost_uploads, hub.files) == ([507], {})
+    push(RECORDS[:1], "me/data")
+    assert hub.commits == 1
+
+
+def test_a_refusal_gives_the_servers_reason(hub):
+    hub.refusals = [403] * 2
+    with pytest.raises(InputError, match=r"403 for me/data \(Your storage quota is used up\)"):
+        push(RECORDS[:1], "me/data")
+    assert hub.refusals == [403]
+    with pytest.raises(InputError, match="does not accept me/a--b"):
+        push(RECORDS[:1], "me/a--b")
+
+
+def test_a_damaged_shard_is_an_error(tmp_path):
+    push(RECORDS[:100], "me/data", dry_run=tmp_path)
+    data = bytearray((tmp_path / SHARD).read_bytes())
+    data[data.index("🔥".encode()) + 3] ^= 1  # another emoji, and as valid
+    (tmp_path / SHARD).write_bytes(data)
+    with pytest.raises(InputError, match="is damaged"):
+        import_captions(tmp_path)
+
+
 def test_a_rate_limit_is_retried_a_few_times_and_no_more(hub):
     hub.refusals = [429] * 5
     with pytest.raises(InputError, match=r"429.*Try again"):
@@ -93,7 +231,7 @@ def test_a_rate_limit_is_retried_a_few_times_and_no_more(hub):
 
 
 def test_no_token_a_wrong_one_a_wrong_name_and_no_network_each_give_the_remedy(hub, monkeypatch):
-    with pytest.raises(InputError, match=r"404 for me/other\. Check the name"):
+    with pytest.raises(InputError, match=r"404 for me/other.*Check the name"):
         import_captions("hf://me/other")
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(InputError, match=r"no Hugging Face token.*hf auth login"):

@@ -1,5 +1,6 @@
 """`msta push`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -25,11 +26,24 @@ def push(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Publish a dataset on the Hugging Face Hub with a card. It is private unless --public."""
-    from .._common.records import read_records
+    from .._common.records import Record, read_records
     from ..hub import transfer
 
-    records = read_records(dataset, encoding)
+    count = 0
+
+    def records() -> Iterator[Record]:
+        # Read only once the destination is checked: in a pipe, the input may be hours away.
+        nonlocal count
+        count = len(read := read_records(dataset, encoding))
+        yield from read
+
     address = transfer.push(
-        records, repo, public=public, credit=credit, license=license, dry_run=dry_run
+        records(),
+        repo,
+        public=public,
+        credit=credit,
+        license=license,
+        dry_run=dry_run,
+        inputs=[dataset],
     )
-    note(f"push: {len(records):,} records are in {address}")
+    note(f"push: {count:,} records are in {address}")

@@ -1,9 +1,11 @@
 """The dataset card: what the rows are, which model made them and how, and whose captions."""
 
+import hashlib
 import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from .._common.errors import InputError
@@ -11,10 +13,13 @@ from .._common.labels import label_from_name
 from .._common.records import Record
 from ..prompts import described_prompt
 from ..sources import VIDEO_LABEL, parse_source
-from .shards import SPLITS, without_paths
+from .shards import SHARD_PATTERNS, SPLITS, without_paths
 
+CARD = "README.md"
 MARK = "Made with `msta`"
 _MOST_SOURCES = 20
+_SEAL = "\n<!-- msta replaces this card only while it is unedited: "
+_LAST_TABLE = re.compile(r"\n## Columns\n\n(?:\|.*\n)+\Z")
 
 _COLUMNS = {
     "id": "Unique",
@@ -57,7 +62,7 @@ def card(
     """Write README.md. Its header tells `datasets` where each split's files are."""
     from huggingface_hub import DatasetCardData
 
-    files = [{"split": split, "path": f"data/{split}-*"} for split in splits]
+    files = [{"split": split, "path": SHARD_PATTERNS[split]} for split in splits]
     header = DatasetCardData(
         license=license or "unknown",
         annotations_creators=["machine-generated"],
@@ -82,7 +87,20 @@ def card(
         "## Columns",
         _table(("Column", "Type", "Meaning"), columns),
     ]
-    return "\n\n".join(parts) + "\n"
+    return _sealed("\n\n".join(parts) + "\n")
+
+
+def _sealed(text: str) -> str:
+    return f"{text}{_SEAL}{hashlib.sha256(text.encode()).hexdigest()[:16]} -->\n"
+
+
+def is_card(file: Path) -> bool:
+    """Say whether `card` wrote a file, and nobody has edited it."""
+    text = file.read_text(encoding="utf-8", errors="replace")
+    if _SEAL in text:
+        return text == _sealed(text.rpartition(_SEAL)[0])
+    # The first release's cards have no seal.
+    return f"\n{MARK}: " in text and bool(_LAST_TABLE.search(text))
 
 
 def _credit(records: Sequence[Record], credit: str | None, license: str | None) -> list[str]:

@@ -11,6 +11,7 @@ from .._common.errors import InputError
 from .._common.records import Record, check_records
 
 SPLITS = {"train": "train", "val": "validation", "test": "test"}  # the Hub's usual names
+SHARD_PATTERNS = {name: f"data/{name}-*-of-*.parquet" for name in SPLITS.values()}
 SHARD_ROWS = 500_000
 
 _TYPES = dict.fromkeys(Record.__annotations__, "string") | {"video_label": "int8"}
@@ -87,9 +88,27 @@ def write_shards(records: Sequence[Record], types: dict[str, str], folder: Path)
             columns = {key: column(rows[start : start + SHARD_ROWS], key) for key in types}
             table = Table.from_pydict(columns, schema=features.arrow_schema)
             path = folder / f"data/{name}-{number:05}-of-{len(starts):05}.parquet"
-            parquet.write_table(table, path, compression="zstd", row_group_size=20_000)
+            parquet.write_table(
+                table, path, compression="zstd", row_group_size=20_000, write_page_checksum=True
+            )
         written += [name] if rows else []
     return written
+
+
+def is_shard(file: Path) -> bool:
+    """Say whether `write_shards` wrote a file. `datasets` gives its own the same names."""
+    from pyarrow import ArrowException, parquet
+
+    try:
+        footer = parquet.read_metadata(file)
+    except (ArrowException, OSError):
+        return False
+    return (
+        footer.schema.names[: len(_TYPES)] == list(_TYPES)
+        and b"huggingface" in (footer.metadata or {})
+        and footer.num_row_groups > 0
+        and footer.row_group(0).column(0).compression == "ZSTD"
+    )
 
 
 def read_shards(files: Sequence[Path], title: str) -> list[Record]:
@@ -102,7 +121,7 @@ def _rows(file: Path) -> Iterator[dict[str, Any]]:
     from pyarrow import ArrowException, JsonType, parquet
 
     try:
-        with parquet.ParquetFile(file) as table:
+        with parquet.ParquetFile(file, page_checksum_verification=True) as table:
             encoded = {f.name for f in table.schema_arrow if isinstance(f.type, JsonType)}
             for batch in table.iter_batches(1024):
                 for row in batch.to_pylist():
@@ -112,5 +131,7 @@ def _rows(file: Path) -> Iterator[dict[str, Any]]:
                         elif key in encoded:
                             row[key] = json.loads(row[key])
                     yield row
-    except (ArrowException, ValueError, RecursionError) as error:
+    except (ArrowException, OSError, ValueError, RecursionError) as error:
+        if getattr(error, "errno", None):  # the system's own; Arrow's for bad data have no number
+            raise
         raise InputError(f"{file} is damaged, or not Parquet ({error}). Fetch it again.") from None

@@ -4,20 +4,26 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from .._common.errors import InputError
+from .._common.errors import InputError, some
+from .._common.outputs import Inputs, claim_folder
 from .._common.progress import note
 from .._common.records import Record, check_records
-from .._common.writes import atomic_folder
-from .card import MARK, card
-from .shards import column_types, read_shards, write_shards
+from .card import CARD, card
+from .ownership import PREVIEW, replaceable
+from .shards import SHARD_PATTERNS, column_types, read_shards, write_shards
+
+if TYPE_CHECKING:
+    from huggingface_hub import DatasetInfo
 
 T = TypeVar("T")
 
 RETRY_SECONDS = (2.0, 8.0, 30.0)
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that has access."
+_MEND = "Mend that, then run the command again."
 
 
 def push(
@@ -28,35 +34,37 @@ def push(
     credit: str | None = None,
     license: str | None = None,
     dry_run: str | Path | None = None,
+    inputs: Inputs = (),
 ) -> str:
     """Replace the data and the card of the dataset `OWNER/NAME`, and return its address.
 
     It is private unless `public`. `credit` and `license` say whose the captions are. With
-    `dry_run`, the same files go to that folder and nothing is sent.
+    `dry_run`, the same files go to that folder and nothing is sent; they never replace `inputs`.
+    Only what msta made is replaced. That is checked before `records` is read.
     """
     _check_name(repo)
     license = license and license.lower()
     if license and not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*", license):
         raise InputError(f"--license is an identifier such as apache-2.0, not {license!r}.")
-    checked = check_records(records)
 
     def write(folder: Path) -> None:
+        checked = check_records(records)
         types = column_types(checked)
         text = card(checked, repo, types, write_shards(checked, types, folder), credit, license)
-        (folder / "README.md").write_text(text, encoding="utf-8", newline="\n")
+        (folder / CARD).write_text(text, encoding="utf-8", newline="\n")
 
     if not (credit and license):
         note("push: give --credit and --license, so that the card says whose the captions are")
     if dry_run is not None:
-        _check_replaceable(Path(dry_run))
-        with atomic_folder(dry_run) as folder:
-            write(folder)
+        with claim_folder(dry_run, PREVIEW, inputs=inputs) as claim, claim.replacing() as draft:
+            write(draft)
         return str(dry_run)
 
     from huggingface_hub import get_token
 
     if not get_token():
         raise InputError(f"There is no Hugging Face token. {_LOG_IN}")
+    _patiently(repo, lambda: _check_early(repo, public))
     with tempfile.TemporaryDirectory() as staging:
         write(Path(staging))
         return _patiently(repo, lambda: _upload(Path(staging), repo, public))
@@ -67,18 +75,37 @@ def _check_name(repo: str) -> None:
         raise InputError(f"A dataset on the Hub is named OWNER/NAME, not {repo!r}.")
 
 
-def _files(folder: Path) -> list[str]:
-    return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if not f.is_dir())
+def _names(info: "DatasetInfo") -> list[str]:
+    return [sibling.rfilename for sibling in info.siblings or ()]
 
 
-def _check_replaceable(folder: Path) -> None:
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return
-    others = [f for f in _files(folder) if not re.fullmatch(r"data/\w+-\d+-of-\d+\.parquet", f)]
-    if others != ["README.md"] or MARK.encode() not in (folder / "README.md").read_bytes():
+def _fetch(info: "DatasetInfo", name: str) -> Path:
+    from huggingface_hub import HfApi
+
+    return Path(HfApi().hf_hub_download(info.id, name, repo_type="dataset", revision=info.sha))
+
+
+def _check(info: "DatasetInfo", public: bool) -> list[str]:
+    """Refuse a dataset that may not be pushed to, or return the files that a push replaces."""
+    ours = replaceable(info.id, _names(info), lambda name: _fetch(info, name))
+    if not public and not info.private:
         raise InputError(
-            f"{folder} holds other files than an earlier dry run's. Name a new folder."
+            f"{info.id} is already public, so nothing was sent. Add --public, or name another "
+            "dataset."
         )
+    return ours
+
+
+def _check_early(repo: str, public: bool) -> None:
+    from huggingface_hub import HfApi, errors
+
+    try:
+        info = HfApi().dataset_info(repo)
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code != 404:
+            raise
+    else:
+        _check(info, public)
 
 
 def _upload(folder: Path, repo: str, public: bool) -> str:
@@ -87,13 +114,8 @@ def _upload(folder: Path, repo: str, public: bool) -> str:
     api = HfApi()
     api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
     before = api.dataset_info(repo)
-    if not public and not before.private:
-        raise InputError(
-            f"{repo} is already public, so nothing was sent. Add --public, or name another dataset."
-        )
-    files = _files(folder)
-    there = {sibling.rfilename for sibling in before.siblings or ()}
-    stale = sorted(file for file in there - set(files) if file.startswith("data/"))
+    files = sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+    stale = [name for name in _check(before, public) if name not in files]
     api.create_commit(
         repo,
         [
@@ -102,7 +124,8 @@ def _upload(folder: Path, repo: str, public: bool) -> str:
         ],
         commit_message="Push with msta",
         repo_type="dataset",
-        parent_commit=before.sha,  # a push that slipped in between would leave its shards
+        # The lock: after any commit that was not checked, the Hub answers 412 and we start again.
+        parent_commit=before.sha,
     )
     if public and before.private:
         api.update_repo_settings(repo, repo_type="dataset", private=False)
@@ -114,48 +137,60 @@ def pull(repo: str, revision: str | None = None) -> list[Record]:
     from huggingface_hub import HfApi
 
     _check_name(repo)
-
-    def download() -> list[Path]:
-        api = HfApi()
-        info = api.dataset_info(repo, revision=revision)
-        names = [sibling.rfilename for sibling in info.siblings or ()]
-        return [
-            Path(api.hf_hub_download(repo, name, repo_type="dataset", revision=info.sha))
-            for name in names
-            if re.fullmatch(r"data/[\w-]+\.parquet", name)
-        ]
-
-    files = _patiently(repo, download)
-    if not files:
-        raise InputError(f"{repo} has no data/*.parquet. Only what `msta push` made can be read.")
-    return read_shards(files, repo)
+    info = _patiently(repo, lambda: HfApi().dataset_info(repo, revision=revision))
+    tables = [name for name in _names(info) if fnmatchcase(name, "data/*.parquet")]
+    shards = [n for n in tables if any(fnmatchcase(n, p) for p in SHARD_PATTERNS.values())]
+    if not shards:
+        raise InputError(f"{repo} has no data from `msta push`, and only that can be read.")
+    if others := sorted(set(tables) - set(shards)):
+        note(f"Left out of {repo}, as no part of what `msta push` wrote: {some(others)}.")
+    return read_shards(_patiently(repo, lambda: [_fetch(info, name) for name in shards]), repo)
 
 
 def _patiently(repo: str, request: Callable[[], T]) -> T:
-    """Make a request, again if the Hub is busy, and turn each failure into its remedy."""
-    from httpx2 import TransportError
-    from huggingface_hub import constants, errors
+    """Make a request, again if its failure may pass, and turn each failure into its remedy."""
+    from httpx2 import HTTPError
 
     waits = list(RETRY_SECONDS)
     while True:
         try:
             return request()
-        except errors.HfHubHTTPError as error:
-            status = error.response.status_code
-            busy = status in (412, 429) or status >= 500
-            if busy and waits:
-                note(f"The Hub answered {status}; trying again in {waits[0]:g} s")
-                time.sleep(waits.pop(0))
-                continue
-            if busy:
-                remedy = "It is busy or limits your rate. Try again in a few minutes."
-            elif status in (401, 403, 404):
-                remedy = f"Check the name. {_LOG_IN}"
-            else:
-                remedy = error.server_message or str(error)
-            raise InputError(f"The Hub answered {status} for {repo}. {remedy}") from None
-        except (TransportError, ConnectionError, errors.LocalEntryNotFoundError):
-            raise InputError(
-                f"Cannot reach {constants.ENDPOINT}. Check the network, HF_ENDPOINT and "
-                "HF_HUB_OFFLINE, then run the command again."
-            ) from None
+        except InputError:
+            raise
+        except (HTTPError, OSError, RuntimeError, ValueError) as error:
+            fault, remedy, may_pass = _explained(error, repo)
+        if not (may_pass and waits):
+            raise InputError(f"{fault}. {remedy}")
+        note(f"{fault}; trying again in {waits[0]:g} s")
+        time.sleep(waits.pop(0))
+
+
+def _explained(error: Exception, repo: str) -> tuple[str, str, bool]:
+    """Return what went wrong, the remedy, and whether another try may succeed."""
+    from httpx2 import TransportError
+    from huggingface_hub import constants, errors
+
+    # The client wraps a failed LFS upload in a RuntimeError, and a failed download in its own.
+    cause = error.__cause__ if isinstance(error.__cause__, errors.HfHubHTTPError) else error
+    if isinstance(cause, errors.HfHubHTTPError):
+        status = cause.response.status_code
+        reason = f" ({_one_line(cause.server_message)})" if cause.server_message else ""
+        fault = f"The Hub answered {status} for {repo}{reason}"
+        if status in (408, 412, 429) or status >= 500:
+            return fault, "It is busy or limits your rate. Try again in a few minutes.", True
+        if status == 403:
+            return fault, f"If that is about your rights: {_LOG_IN}", False
+        return fault, f"Check the name. {_LOG_IN}" if status in (401, 404) else _MEND, False
+    if isinstance(error, RuntimeError):  # Xet's failures too, which have no cause
+        fault = f"A transfer for {repo} failed ({_one_line(error.__cause__ or error)})"
+        return fault, "Check the network, then run the command again.", True
+    if isinstance(error, TransportError | ConnectionError | errors.LocalEntryNotFoundError):
+        remedy = "Check the network, HF_ENDPOINT and HF_HUB_OFFLINE, then run the command again."
+        return f"Cannot reach {constants.ENDPOINT}", remedy, False
+    if isinstance(error, ValueError):  # how the client reports a bad name, licence or file
+        return f"The Hub does not accept {repo} ({_one_line(error)})", _MEND, False
+    raise error
+
+
+def _one_line(reason: object) -> str:
+    return "".join(c for c in " ".join(str(reason).split()) if c.isprintable()).rstrip(".")
