@@ -59,11 +59,12 @@ class Prompt:
     def _module(self, values: dict[str, Any]) -> Any:
         try:
             return _ENVIRONMENT.from_string(self.text).make_module(values | {"reply": REPLY})
-        except jinja2.TemplateError as error:
+        except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
             line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
+            cause = getattr(error, "message", error)
             raise InputError(
-                f"{self.name}{line}: {error.message}. A prompt is a Jinja template; this stage "
-                f"gives it {', '.join(values)} and reply."
+                f"{self.name}{line}: {cause}. A prompt is a Jinja template; this stage gives it "
+                f"{', '.join(values)} and reply."
             ) from None
 
     def describe(self) -> dict[str, str]:

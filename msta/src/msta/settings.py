@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from ._common.errors import InputError
 from ._common.settings import Presets, setting
 
 
@@ -10,6 +11,9 @@ from ._common.settings import Presets, setting
 class MachineSettings:
     """Where and how the model runs. None of these changes what it is asked."""
 
+    device: str = setting(
+        "auto", "Such as cpu, cuda:1 or mps. auto is all GPUs, if llama.cpp was built for them."
+    )
     threads: int | None = setting(None, "CPU threads. Default: the physical cores.", low=1)
     gpu_layers: int = setting(-1, "Layers on the GPU, if the build has one; -1 is all.", low=-1)
     widen: bool = setting(
@@ -23,13 +27,29 @@ class MachineSettings:
     def __post_init__(self) -> None:
         self.part()
         if self.shard and self.ray:
-            raise ValueError("Give --shard or --ray, not both.")
+            raise InputError("Give --shard or --ray, not both.")
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,4})?", self.device):
+            raise InputError(f"The device is auto, cpu, cuda, cuda:N or mps, not {self.device!r}.")
+        if self.gpu is not None and not self.gpu_layers:
+            raise InputError(f"--gpu-layers 0 leaves nothing for --device {self.device}. Drop one.")
+        if self.ray and ":" in self.device:
+            raise InputError("Ray gives each worker its GPU. With --ray, write --device cuda.")
+
+    @property
+    def gpu(self) -> int | None:
+        """The number of the one GPU that `device` names, if it names one."""
+        return None if self.device in ("auto", "cpu") else int(self.device.partition(":")[2] or 0)
+
+    @property
+    def offloaded(self) -> int:
+        """The layers to put on a GPU, if there is one; -1 is all."""
+        return 0 if self.device == "cpu" else self.gpu_layers
 
     def part(self) -> tuple[int, int]:
         """Return the shard's number and the count of shards."""
         match = re.fullmatch(r"(\d+)\s*/\s*(\d+)", self.shard or "0/1")
         if not match or int(match[1]) >= int(match[2]):
-            raise ValueError(f"Setting shard is {self.shard!r}. Write I/N, with I from 0 to N-1.")
+            raise InputError(f"Setting shard is {self.shard!r}. Write I/N, with I from 0 to N-1.")
         return int(match[1]), int(match[2])
 
 

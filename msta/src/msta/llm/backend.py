@@ -1,9 +1,8 @@
-"""The only file that talks to llama.cpp, through llama-cpp-python's low-level interface."""
+"""A batched decoder, on llama-cpp-python's low-level interface."""
 
 import ctypes
 import os
 import shutil
-from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,87 +14,17 @@ from numpy.typing import NDArray
 
 from .._common.errors import InputError
 from .._common.progress import note
+from .loading import REBUILD, errors, load, no_room, uses_gpu
 
 MAX_SEQUENCES = 256  # llama.cpp's own ceiling
 WIDEN_UP_TO_BYTES = 2 << 30
-_LOG_ERROR = 4  # GGML_LOG_LEVEL_ERROR
 _TYPE_BF16 = 30  # of ggml_type
-
-_errors: deque[str] = deque(maxlen=8)
-
-
-@lib.llama_log_callback
-def _keep_errors(level: int, text: bytes, _: Any) -> None:
-    if level == _LOG_ERROR:
-        _errors.append(text.decode(errors="replace").strip())
-
-
-def _load(path: str | Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> Any:
-    lib.llama_log_set(_keep_errors, ctypes.c_void_p(0))
-    lib.llama_backend_init()
-    options = lib.llama_model_default_params()
-    options.n_gpu_layers, options.vocab_only = gpu_layers, vocabulary_only
-    _errors.clear()
-    model = lib.llama_model_load_from_file(os.fsencode(path), options)
-    if not model:
-        raise InputError(
-            f"{path}: llama.cpp cannot load this model ({_errors[0] if _errors else 'no cause'}). "
-            "If the file is cut off or a part is missing, download it again."
-        )
-    return model
-
-
-def uses_gpu(gpu_layers: int) -> bool:
-    """Say whether any layer would run on a GPU."""
-    return gpu_layers != 0 and bool(lib.llama_supports_gpu_offload())
+_NO_MEMORY = -2  # from llama_decode
+_SMALLER = "a lower --context, a smaller model"
 
 
 def _has_bfloat16() -> bool:
     return b"AVX512_BF16 = 1" in lib.llama_print_system_info()
-
-
-class Vocabulary:
-    """A GGUF's tokenizer and metadata, without its weights."""
-
-    def __init__(self, path: Path) -> None:
-        self._model = _load(path, vocabulary_only=True)
-        self._vocabulary: Any = lib.llama_model_get_vocab(self._model)
-        self.start_token: int = lib.llama_vocab_bos(self._vocabulary)
-        self.end_token: int = lib.llama_vocab_eos(self._vocabulary)
-        self.wants_start_token: bool = lib.llama_vocab_get_add_bos(self._vocabulary)
-        self.chat_template = (lib.llama_model_chat_template(self._model, None) or b"").decode()
-        length = self.metadata(self.metadata("general.architecture") + ".context_length")
-        self.trained_length = int(length or 0)
-
-    def metadata(self, key: str) -> str:
-        """Return one short value of the file's header, or "" if it has none."""
-        buffer = ctypes.create_string_buffer(256)
-        lib.llama_model_meta_val_str(self._model, key.encode(), buffer, len(buffer))
-        return buffer.value.decode(errors="replace")
-
-    def tokenize(self, text: str, *, control: bool = False) -> list[int]:
-        """Split `text`. Unless `control`, a spelt-out control token stays plain text."""
-        data = text.encode(errors="replace")
-        room = 3 * len(data) + 4  # SentencePiece may spell one space as three bytes
-        tokens = (lib.llama_token * room)()
-        count = lib.llama_tokenize(self._vocabulary, data, len(data), tokens, room, False, control)
-        return list(tokens[:count])
-
-    def piece(self, token: int, *, control: bool = False) -> bytes:
-        """Return a token's bytes. Unless `control`, a control token has none."""
-        buffer = ctypes.create_string_buffer(1024)
-        size = lib.llama_token_to_piece(self._vocabulary, token, buffer, len(buffer), 0, control)
-        return buffer.raw[:size]
-
-    def ends_turn(self, token: int) -> bool:
-        """Say whether the model stops at `token`, as Llama 3 does at `<|eot_id|>`."""
-        return bool(lib.llama_vocab_is_eog(self._vocabulary, token))
-
-    def close(self) -> None:
-        """Free the tokenizer."""
-        if self._model:
-            lib.llama_model_free(self._model)
-            self._model = None
 
 
 class Entry(NamedTuple):
@@ -118,19 +47,21 @@ class Layout(NamedTuple):
 class Backend:
     """A GGUF's weights and one attention cache, which all sequences share."""
 
-    def __init__(self, path: Path, threads: int | None, gpu_layers: int, widen: bool) -> None:
-        self._on_gpu = uses_gpu(gpu_layers)
+    def __init__(
+        self, path: Path, threads: int | None, gpu_layers: int, widen: bool, gpu: int | None = None
+    ) -> None:
+        self._path = path
+        self._on_gpu = uses_gpu(gpu_layers, gpu)
         if gpu_layers and not self._on_gpu and shutil.which("nvidia-smi"):
             note(
                 "This machine has an NVIDIA driver, but llama-cpp-python sees no GPU. Rebuild it: "
-                "CMAKE_ARGS=-DGGML_CUDA=on pip install --force-reinstall --no-deps "
-                "--no-cache-dir llama-cpp-python"
+                + REBUILD
             )
         self._threads = threads or _usable_cores()
         self._context: Any = None
         self._layout: Layout | None = None
         self._shared: Sequence[int] = ()
-        self._model = _load(path, gpu_layers=gpu_layers)
+        self._model = load(path, gpu_layers=gpu_layers if self._on_gpu else 0, gpu=gpu)
         if kind := self._unforkable():
             self.close()
             raise InputError(
@@ -168,10 +99,10 @@ class Backend:
         # A file in memory: nothing is left behind by a kill.
         with open(os.memfd_create("weights"), "rb") as file:
             wide = f"/proc/self/fd/{file.fileno()}"
-            if lib.llama_model_quantize(os.fsencode(path), wide.encode(), ctypes.byref(options)):
-                raise InputError(f"{path}: {'; '.join(_errors)}. Try again with --no-widen.")
             self.close()
-            self._model = _load(wide)
+            if lib.llama_model_quantize(os.fsencode(path), wide.encode(), ctypes.byref(options)):
+                raise InputError(f"{path}: {'; '.join(errors)}. Try again with --no-widen.")
+            self._model = load(wide)
 
     def begin(self, shared: Sequence[int], layout: Layout) -> None:
         """Leave `shared` in sequence 0 and nothing else, decoding it only if it is new.
@@ -203,13 +134,10 @@ class Backend:
             options.offload_kqv = options.op_offload = False
             if not layout.sparse and _has_bfloat16():
                 options.type_k = options.type_v = _TYPE_BF16
-        _errors.clear()
+        errors.clear()
         self._context = lib.llama_init_from_model(self._model, options)
         if not self._context:
-            raise InputError(
-                f"No room for a cache of {layout.cells:,} tokens ({'; '.join(_errors)}). "
-                "Lower --context or --gpu-layers."
-            )
+            raise no_room(f"a cache of {layout.cells:,} tokens", _SMALLER, self._on_gpu)
         self._memory: Any = lib.llama_get_memory(self._context)
         self._step: int = lib.llama_n_batch(self._context)
         self._batch = lib.llama_batch_init(self._step, 0, MAX_SEQUENCES)
@@ -235,13 +163,20 @@ class Backend:
             row = members[i]
             for j, sequence in enumerate(sequences):
                 row[j] = sequence
-        if entries and (status := lib.llama_decode(self._context, batch)):
-            raise RuntimeError(f"llama_decode returned {status}: {'; '.join(_errors)}")
+        errors.clear()
+        status = lib.llama_decode(self._context, batch) if entries else 0
+        if status == _NO_MEMORY:
+            raise no_room(f"a batch of {len(entries):,} tokens", _SMALLER, self._on_gpu)
+        if status:
+            raise RuntimeError(f"llama_decode returned {status}: {'; '.join(errors)}")
         self.tokens_decoded += len(entries)
         shape = (sum(entry.output for entry in entries), self._width)
         if not shape[0]:
             return np.empty(shape, np.float32)
-        return np.ctypeslib.as_array(lib.llama_get_logits(self._context), shape)
+        logits = np.ctypeslib.as_array(lib.llama_get_logits(self._context), shape)
+        if not np.isfinite(logits.max()):
+            raise InputError(f"{self._path} gives scores that are not numbers. Get it again.")
+        return logits
 
     def fork(self, sequence: int) -> None:
         """Let `sequence` attend to the shared tokens, without copying them."""

@@ -1,13 +1,15 @@
 """Turn a prompt into tokens, in the model's own chat format, with users' text kept as text."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
+from typing import Any
 
 import jinja2
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from .._common.errors import InputError
-from .backend import Vocabulary
+from .vocabulary import Vocabulary
 
 Tokens = tuple[int, ...]
 
@@ -16,6 +18,7 @@ REPLY = "\ue000"  # the user's turn ends here, and the model's reply begins
 SLOT = "\ue001"  # each text goes here
 
 _WINDOW = 64  # characters before the slot; more than any token can reach back
+_TEMPLATE_FAULTS = (jinja2.TemplateError, ValueError, TypeError)
 
 
 def common_length(first: Sequence[int], second: Sequence[int]) -> int:
@@ -31,6 +34,18 @@ class _Formatter(Jinja2ChatFormatter):
     def strftime_now(f: str) -> str:
         # Llama 3.2's template prints today's date, which would change every prompt at midnight.
         return date(2024, 7, 26).strftime(f)
+
+    def around(self, *later: Any) -> tuple[str, str]:
+        """Return what stands before and after the user's text, given any `later` messages."""
+        messages = [{"role": "user", "content": SLOT}, *later]
+        try:
+            text = self(messages=messages, enable_thinking=False).prompt
+        except TypeError:
+            # Some templates loop over the tools. Others, such as Llama 3.1's, would take even an
+            # empty list as a reason to explain tool calls, so it is not given at first.
+            text = self(messages=messages, enable_thinking=False, tools=[]).prompt
+        before, after = text.split(SLOT)
+        return before, after
 
 
 class Chat:
@@ -58,10 +73,18 @@ class Chat:
         )
         try:
             formatter = _Formatter(vocabulary.chat_template, eos_token=end, bos_token=start)
-            turn = formatter(messages=[{"role": "user", "content": SLOT}], enable_thinking=False)
-            before, after = turn.prompt.split(SLOT)
-        except (jinja2.TemplateError, ValueError) as error:
-            raise InputError(f"The model's chat template does not work ({error}).") from None
+            before, after = formatter.around()
+        except _TEMPLATE_FAULTS as error:
+            raise InputError(
+                f"The model's chat template does not work ({error}). Use another model."
+            ) from None
+        # Some templates stop where the model may choose to think, as gpt-oss's does before its
+        # channel. A finished reply shows how to go on from there to the answer.
+        with suppress(*_TEMPLATE_FAULTS):
+            answered = formatter.around({"role": "assistant", "content": REPLY})[1]
+            opened, shown, _ = answered.partition(REPLY)
+            if shown and opened.startswith(after) and opened[len(after) :].strip():
+                after = opened
         if after.rstrip().endswith("<think>"):
             after += "</think>\n\n"
         return before, after
@@ -69,11 +92,14 @@ class Chat:
     def _split_after_control(self, frame: str) -> tuple[list[int], str]:
         vocabulary = self._vocabulary
         tokens = vocabulary.tokenize(frame, control=True)
-        last = max((i for i, t in enumerate(tokens) if not vocabulary.piece(t)), default=-1)
+        last = max((i for i, t in enumerate(tokens) if vocabulary.is_control(t)), default=-1)
         if last < 0:
             return [], frame
         spelling = vocabulary.piece(tokens[last], control=True).decode()
-        return tokens[: last + 1], frame.rpartition(spelling)[2]
+        rest = frame.rpartition(spelling)[2]
+        if vocabulary.swallows_space(tokens[last]):
+            rest = rest.lstrip()
+        return tokens[: last + 1], rest
 
     def tokens(self, prompt: str) -> Tokens:
         """Tokenize a whole prompt."""

@@ -7,8 +7,9 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 of the published weights)
 import numpy as np
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
+from .._common.errors import InputError
 from .._common.writes import atomic_path
 
 FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
@@ -23,7 +24,10 @@ def convert(folder: Path, target: Path, name: str, precision: str = "Q8_0") -> N
         writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{precision}"])
         _add_shape(writer, config)
         _add_tokenizer(writer, folder, config)
-        _add_weights(writer, folder, config, gguf.GGMLQuantizationType[precision])
+        try:
+            _add_weights(writer, folder, config, gguf.GGMLQuantizationType[precision])
+        except SafetensorError as error:
+            raise _damaged(folder / "model.safetensors", error) from None
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -31,7 +35,15 @@ def convert(folder: Path, target: Path, name: str, precision: str = "Q8_0") -> N
 
 
 def _json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> InputError:
+    # In the Hub's cache the name is a link, and the file behind it would be used again.
+    return InputError(f"{path.resolve()} is damaged ({error}). Delete it, and it is fetched again.")
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:

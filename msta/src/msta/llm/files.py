@@ -1,11 +1,13 @@
 """Find the GGUF that a user names: a file, a Hub repository and quantisation, or a built-in."""
 
+import hashlib
 import os
 import re
 from pathlib import Path
 
 from .._common.errors import InputError, some, suggest
 from .._common.progress import note
+from .._common.writes import atomic_file, atomic_path
 
 BUILT_IN = {
     "smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -14,6 +16,8 @@ BUILT_IN = {
 }
 _ON_HUB = re.compile(r"([\w.-]+/[\w.-]+):([\w.-]+)")
 _PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
+# As in llama.cpp, a file with one of these in its name is a projector, a draft model or statistics.
+_COMPANIONS = ("mmproj", "mtp-", "dflash-", "eagle3-", "dspark-", "imatrix")
 
 
 def cache_home() -> Path:
@@ -90,25 +94,42 @@ def _from_hub(repository: str, quantisation: str) -> Path:
     either_case = "".join(f"[{c.lower()}{c.upper()}]" for c in quantisation)
     patterns = [f"*[._-]{either_case}.gguf", f"*[._-]{either_case}-?????-of-?????.gguf"]
     folder = _download(repository, patterns)
-    found = sorted(
-        path
-        for pattern in patterns
-        for path in folder.rglob(pattern)
-        if not path.name.startswith("mmproj")
-    )
+    named = sorted(path for pattern in patterns for path in folder.rglob(pattern))
+    found = [path for path in named if not any(word in path.name for word in _COMPANIONS)]
     if not found:
+        aside = f", but for {some(path.name for path in named)}" if named else ""
         raise InputError(
-            f"{repository} has no GGUF file named for {quantisation}. Take the quantisation from "
-            "the end of a file name there, such as Q4_K_M."
+            f"{repository} has no GGUF file named for {quantisation}{aside}. Take the quantisation "
+            "from the end of a model's file name there, such as Q4_K_M, or give a file's path."
         )
+    if others := sorted(set(found) - set(_parts(found[0]))):
+        note(f"Using {found[0].name} of {repository}, and not {some(p.name for p in others)}.")
     return found[0]
 
 
 def _built_in(name: str) -> Path:
-    path = cache_home() / "models" / f"{name}-Q8_0.gguf"
+    path = _converted(name)
     if not path.is_file():
         from .convert import FILES, convert
 
         note(f"Fetching {BUILT_IN[name]} and converting it to GGUF, once.")
-        convert(_download(BUILT_IN[name], FILES), path, name)
+        with atomic_path(path) as draft:
+            convert(_download(BUILT_IN[name], FILES), draft, name)
+            with draft.open("rb") as weights, atomic_file(path.with_suffix(".sha256")) as file:
+                file.write(hashlib.file_digest(weights, "sha256").hexdigest().encode())
     return path
+
+
+def _converted(name: str) -> Path:
+    return cache_home() / "models" / f"{name}-Q8_0.gguf"
+
+
+def check_conversion(path: Path, digest: str) -> None:
+    """Refuse a built-in model whose SHA-256 is not the one that it had when it was converted."""
+    noted = path.with_suffix(".sha256")  # the first release noted none
+    if (
+        path in map(_converted, BUILT_IN)
+        and noted.exists()
+        and noted.read_bytes() != digest.encode()
+    ):
+        raise InputError(f"{path} is damaged. Delete it, and msta converts the model again.")

@@ -4,25 +4,32 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 from ..settings import MachineSettings
-from .backend import Backend, Vocabulary, uses_gpu
+from .backend import Backend
 from .cache import Cache
-from .chat import Chat
-from .files import cache_home, find_model, public_name
+from .chat import Chat, Tokens
+from .files import cache_home, check_conversion, find_model, public_name
+from .loading import uses_gpu
+from .vocabulary import Vocabulary
 
-# Raise this when a batch's answer changes for a reason that its fields do not show.
+# Raise this, and `sources.VERSIONS`, when an answer changes for a reason that its batch hides.
 ANSWER_VERSION = 1
 
 
 class Batch(Protocol):
     """A frozen dataclass whose fields and the model decide its answer."""
 
+    @property
+    def texts(self) -> tuple[Tokens, ...]: ...
+
     def run(self, backend: Backend, vocabulary: Vocabulary, /) -> list[Any]: ...
+
+    def is_answer(self, item: object, /) -> bool: ...
 
 
 class Model:
@@ -32,23 +39,25 @@ class Model:
         self, model: str | Path, settings: MachineSettings, cache: str | Path | None = None
     ) -> None:
         self._settings = settings
+        self.on_gpu = not settings.ray and uses_gpu(settings.offloaded, settings.gpu)
         self._files = find_model(model)
-        self._resources = ExitStack()
         self.name = public_name(model)
         self.shard, self.shards = settings.part()
-        self._cluster: Any = None
-        if settings.ray:
-            from .cluster import Cluster
-
-            self._cluster = self._closing(Cluster(model, settings))
-        self.on_gpu: bool = self._cluster.on_gpu if settings.ray else uses_gpu(settings.gpu_layers)
-        self.workers: int = self._cluster.workers if settings.ray else 1
-        # Tokens in one pass. A CPU pays for every pair in a pass, even those that are masked.
-        self.step = 2048 if self.on_gpu else 256
         folder = Path(cache).expanduser() if cache else cache_home() / "answers"
         file = f"answers-{self.shard}-of-{self.shards}" if settings.shard else "answers"
-        self._cache = self._closing(Cache(folder, file))
-        self.digest: str = self._cache.model_digest(self._files)
+        with ExitStack() as opened:
+            self._cache = opened.enter_context(closing(Cache(folder, file)))
+            self.digest = self._cache.model_digest(self._files)
+            check_conversion(self._files[0], self.digest)
+            self.workers = 1
+            if settings.ray:
+                from .cluster import Cluster
+
+                self._cluster = opened.enter_context(closing(Cluster(model, self.digest, settings)))
+                self.on_gpu, self.workers = self._cluster.on_gpu, self._cluster.workers
+            self._resources = opened.pop_all()
+        # Tokens in one pass. A CPU pays for every pair in a pass, even those that are masked.
+        self.step = 2048 if self.on_gpu else 256
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +83,7 @@ class Model:
     def backend(self) -> Backend:
         """The weights."""
         s = self._settings
-        return self._closing(Backend(self._files[0], s.threads, s.gpu_layers, s.widen))
+        return self._closing(Backend(self._files[0], s.threads, s.offloaded, s.widen, s.gpu))
 
     def limit(self, context: int) -> int:
         """Return the most tokens that one prompt and its answer may have."""
@@ -87,17 +96,24 @@ class Model:
             yield from self._from_cluster(list(keyed))
             return
         for key, batch in keyed:
-            if (answer := self._cache.get(key)) is None:
+            if (answer := self._stored(key, batch)) is None:
                 answer = self._store(key, batch.run(self.backend, self.vocabulary))
             yield answer
 
     def _from_cluster(self, keyed: list[tuple[str, Batch]]) -> Iterator[list[Any]]:
-        missing = {key: batch for key, batch in keyed if self._cache.get(key) is None}
-        arriving = self._cluster.run(missing, self.digest) if missing else iter(())
+        missing = {key: batch for key, batch in keyed if self._stored(key, batch) is None}
+        arriving = self._cluster.run(missing)
         for key, _ in keyed:
             while (answer := self._cache.get(key)) is None:
                 self._store(*next(arriving))
             yield answer
+
+    def _stored(self, key: str, batch: Batch) -> Any:
+        def valid(answer: Any) -> bool:
+            whole = isinstance(answer, list) and len(answer) == len(batch.texts)
+            return whole and all(map(batch.is_answer, answer))
+
+        return self._cache.get(key, valid)
 
     def _store(self, key: str, answer: list[Any]) -> Any:
         return self._cache.put(key, answer)

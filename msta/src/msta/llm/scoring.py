@@ -1,10 +1,12 @@
 """Read the odds of two answers after many texts that follow one context."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .backend import MAX_SEQUENCES, Backend, Entry, Layout, Vocabulary
+from .backend import MAX_SEQUENCES, Backend, Entry, Layout
 from .chat import Tokens, common_length
+from .vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class ScoreBatch:
             previous = text
         logits = backend.decode(entries)
         return [float(odds) for odds in logits[:, self.answers[0]] - logits[:, self.answers[1]]]
+
+    @staticmethod
+    def is_answer(item: object) -> bool:
+        """Say whether `run` could have returned this for one text."""
+        return isinstance(item, float) and math.isfinite(item)
 
 
 def _reused(previous: Tokens, text: Tokens) -> int:

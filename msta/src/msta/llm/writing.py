@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .backend import Backend, Entry, Layout, Vocabulary
+from .backend import Backend, Entry, Layout
 from .chat import Tokens
+from .vocabulary import Vocabulary
 
 MIN_P = 0.02  # a token under this share of the likeliest one's probability is never drawn
 
@@ -85,6 +86,11 @@ class WriteBatch:
                     entries.append(Entry(token, draft.position, (slot,), True))
                     draft.position += 1
         return results
+
+    @staticmethod
+    def is_answer(item: object) -> bool:
+        """Say whether `run` could have returned this for one text, as JSON gives it back."""
+        return isinstance(item, list) and list(map(type, item)) == [str, bool]
 
     def _choose(self, logits: NDArray[np.float32], random: np.random.Generator) -> int:
         if not self.temperature:
