@@ -19,6 +19,7 @@ import ucf_captions
 
 import msta
 from msta._common.records import json_line
+from msta._common.writes import atomic_file
 from msta.stages.generate import generated_record
 from msta.stages.summarize import summary_record
 
@@ -85,4 +86,5 @@ if __name__ == "__main__":
     else:
         outputs = pack(msta.read_records(arguments.dataset))
         rebuild(outputs)
-        ARCHIVE.write_bytes(lzma.compress(json.dumps(outputs, separators=(",", ":")).encode()))
+        with atomic_file(ARCHIVE) as file:
+            file.write(lzma.compress(json.dumps(outputs, separators=(",", ":")).encode()))

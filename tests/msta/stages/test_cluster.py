@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -26,7 +27,7 @@ def two_workers(tmp_path_factory):
     context = ray.init(
         "local",
         num_cpus=2,
-        num_gpus=0,
+        num_gpus=2,  # Ray only counts them, and the model runs on the CPU all the same
         include_dashboard=False,
         object_store_memory=200 << 20,
         _node_ip_address="127.0.0.1",
@@ -38,45 +39,61 @@ def two_workers(tmp_path_factory):
 
 def holding(model):
     """Return this test's own Ray workers that have the model's weights mapped."""
-    return [
-        child
-        for child in psutil.Process().children(recursive=True)
-        if child.status() != psutil.STATUS_ZOMBIE
-        and any(region.path == str(model) for region in child.memory_maps())
-    ]
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # an earlier stage's, on its way out
+            if any(region.path == str(model) for region in child.memory_maps()):
+                found.append(child)
+    return found
 
 
-def test_a_cluster_writes_what_one_process_writes(captions, two_workers, tiny, llama3, tmp_path):
-    script = tuple(llama3.encode(": A van stops.", bos=False, eos=False))
-    scored = [r | {"score": float(r["video_label"])} for r in captions[:-1]]
-    options = {"model": tiny(script=script), "count": 1, "verify": False, "cache": tmp_path}
-    assert msta.generate(scored, ray=two_workers, **options)[-1]["text"] == "A van stops."
+@pytest.fixture(scope="module")
+def busy(summarized, make_captions):
+    texts = [f"Person {i} carries {i * 7} boxes past gate {i % 11}" for i in range(100)]
+    return summarized + make_captions({"busy": (1, texts)})
+
+
+def test_a_gpu_worker_loads_the_model_once_for_a_whole_stage(
+    two_workers, labelled, teller, tmp_path, monkeypatch
+):
+    workers, stored, real = set(), [], Model._store
+
+    def store(llm, key, answer):
+        assert llm.on_gpu
+        stored.append(key)
+        workers.update(worker.pid for worker in holding(teller["model"]))
+        return real(llm, key, answer)
+
+    options = teller | {"count": 8, "per_context": 4, "cache": tmp_path}
+    alone = msta.generate(labelled, **options)
+    monkeypatch.setattr(Model, "_store", store)
+    assert msta.generate(labelled, ray=two_workers, **options) == alone
+    assert 1 <= len(workers) <= 2 < len(stored)
 
 
 def test_a_killed_worker_loses_and_doubles_no_record(
-    captions, two_workers, make_captions, tiny, tmp_path, monkeypatch
+    two_workers, busy, tiny, tmp_path, monkeypatch
 ):
-    texts = [f"Person {i} carries {i * 7} boxes past gate {i % 11}" for i in range(500)]
-    summaries = [
-        r | {"id": r["video"], "kind": "summary", "start": None, "end": None}
-        for r in captions
-        if r["start"] == 1
-    ]
-    records = captions + summaries + make_captions({"busy": (1, texts)})
-    options = {"model": tiny(), "preset": "paper", "samplings": 2, "threads": 1}  # f16 weights
-    alone = msta.label(records, cache=tmp_path / "alone", **options)
+    options = {"model": tiny(), "preset": "paper", "samplings": 2, "threads": 1, "device": "cpu"}
+    alone = msta.label(busy, cache=tmp_path / "alone", **options)
     killed, stored, real = [], [], Model._store
 
     def store(llm, key, answer):
         stored.append(key)
-        if not killed and len(workers := holding(tiny())) == 2:
-            killed.append(len(stored))
-            os.kill(workers[0].pid, signal.SIGKILL)
+        if len(stored) == 1:
+            killed.extend(holding(tiny()))
+            for worker in killed:
+                os.kill(worker.pid, signal.SIGKILL)
         return real(llm, key, answer)
 
     monkeypatch.setattr(Model, "_store", store)
-    spread = msta.label(records, cache=tmp_path / "spread", ray=two_workers, **options)
+    spread = msta.label(busy, cache=tmp_path / "spread", ray=two_workers, **options)
     assert killed
-    assert killed[0] < len(stored) == len(set(stored))
-    assert [r["id"] for r in spread] == [r["id"] for r in records]
+    assert 4 < len(stored) == len(set(stored))
+    assert [r["id"] for r in spread] == [r["id"] for r in busy]
     assert [r["score"] for r in spread] == pytest.approx([r["score"] for r in alone], abs=0.01)
+
+
+def test_a_workers_refusal_is_one_message(two_workers, summarized, tiny, tmp_path):
+    with pytest.raises(msta.InputError, match=r"^On a Ray worker: .* recurrent model"):
+        msta.label(summarized, tiny(architecture="mamba"), cache=tmp_path, ray=two_workers)

@@ -52,17 +52,18 @@ def test_a_source_that_gets_the_known_texts_backwards_has_no_say():
     assert first == second < third
 
 
-def test_words_find_an_event_that_the_model_knows_nothing_of(make_captions, tiny, tmp_path):
+def test_words_find_an_event_that_the_model_knows_nothing_of(make_captions, teller):
     videos = {f"v{i}": (i % 2, [f"Belt {i} {'jams' if i % 2 else 'runs'}"]) for i in range(40)}
     captions = make_captions(videos)
     summaries = [r | {"id": f"s{r['id']}", "kind": "summary"} for r in captions]
 
     def gap(**options):
         texts, records = ["Belt 77 jams", "Belt 77 runs"], captions + summaries
-        jams, runs = msta.score_texts(texts, records, tiny(), cache=tmp_path, **options)
+        jams, runs = msta.score_texts(texts, records, **teller, **options)
         return jams - runs
 
-    assert gap(samplings=1) > 0.7 > gap(samplings=1, words=False)
+    assert gap(samplings=1) > 0.7
+    assert gap(samplings=1, words=False) == 0
 
 
 def test_a_normal_videos_changed_caption_makes_label_run_again(summarized, tiny, tmp_path):

@@ -38,16 +38,20 @@ def _command(stage: str, kind: type, presets: Presets, help: str) -> Callable[..
         encoding: Encoding = "utf-8",
         **settings: Any,
     ) -> None:
-        from .._common.records import read_records, write_records
+        from .._common.outputs import claim_file
+        from .._common.records import is_dataset, read_records, write_records
 
         # In a pipe, the input may be hours away: find a mistyped option before waiting for it.
-        resolve(kind, presets, preset, settings)
+        options: kinds.StageSettings = resolve(kind, presets, preset, settings)
         check_name(model)
-        run = getattr(import_module(f"..stages.{stage}", __package__), stage)
-        # An iterator, so that the stage holds the only reference to each record that it replaces.
-        records = iter(read_records(dataset, encoding))
-        if done := run(records, model, preset=preset, prompt=prompt, cache=cache, **settings):
-            write_records(done, output)
+        # A shard writes no dataset, and the jobs of an array must not lock each other out.
+        target = None if options.shard else output
+        with claim_file(target, is_dataset, inputs=[dataset, prompt, model]):
+            run = getattr(import_module(f"..stages.{stage}", __package__), stage)
+            # An iterator, so that the stage holds the only reference to each record it replaces.
+            records = iter(read_records(dataset, encoding))
+            if done := run(records, model, preset=preset, prompt=prompt, cache=cache, **settings):
+                write_records(done, target)
 
     command.__doc__ = help
     return command

@@ -20,7 +20,14 @@ from ..llm.writing import WriteBatch, tokens_for
 from ..prompts import Prompt, described_prompt, load_prompt, one_line
 from ..sentences import Copies, whole_sentence
 from ..settings import GENERATE_PRESETS, LABEL_PRESETS, GenerateSettings, LabelSettings
-from ..sources import in_training, parse_source, source, training_captions, without_derived
+from ..sources import (
+    VERSIONS,
+    in_training,
+    parse_source,
+    source,
+    training_captions,
+    without_derived,
+)
 from .scorer import Evidence, Scorer
 
 SLOTS = 64
@@ -63,7 +70,8 @@ def generate(
     evidence = Evidence.gather(records, test[1]) if test else None
     with Model(model, options, cache) as llm:
         labelled_by = sorted({caption["source"] or "" for caption in captions})
-        inputs = [wanted, labelled_by, evidence and evidence.deciding(), pool]
+        check = test and [VERSIONS["label"], test[0].describe()]
+        inputs = [wanted, labelled_by, check, evidence and evidence.deciding(), pool]
         made_by = source("generate", llm, options, template, inputs)
         if [r["source"] for r in records if in_training(r, "generated")] == [made_by] * wanted:
             return [] if options.shard else records
@@ -95,8 +103,14 @@ def _stage_two(captions: list[Record], options: GenerateSettings) -> tuple[Promp
     used = next((d for d in described if d.get("stage") == "label"), None)
     if used is None:
         return load_prompt("label", "default", None), LabelSettings(seed=options.seed)
-    settings = resolve(LabelSettings, LABEL_PRESETS, "default", used["settings"])
-    return described_prompt(used["prompt"]), settings
+    try:
+        settings = resolve(LabelSettings, LABEL_PRESETS, "default", used["settings"])
+        return described_prompt(used["prompt"]), settings
+    except (InputError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            "The captions' `source` names a prompt or settings that this msta does not know, so "
+            "new sentences cannot be scored alike. Run `msta label` again, or add --no-verify."
+        ) from None
 
 
 def generated_record(text: str, made_by: str) -> Record:

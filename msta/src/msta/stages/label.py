@@ -1,6 +1,8 @@
 """Stage II: a score from 0 to 1 for each training caption."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,9 @@ from .._common.settings import resolve
 from ..llm.model import Model
 from ..prompts import load_prompt
 from ..settings import LABEL_PRESETS, LabelSettings
-from ..sources import VIDEO_LABEL, in_training, source, training_captions, without_derived
+from ..sources import VIDEO_LABEL, in_training, source, training_captions
 from .question import as_asked, in_blocks
+from .reruns import drop_derived
 from .scorer import Evidence, Scorer
 
 
@@ -43,7 +46,10 @@ def label(
     blocks = in_blocks(list(labels))
     evidence = Evidence.gather(records, options, labels)
     with Model(model, options, cache) as llm:
-        made_by = source("label", llm, options, template, [*evidence.deciding(), *blocks])
+        # Caption by caption: an edit may leave the set of texts, and of words, as it was.
+        facts = itemgetter("id", "text", "video_label")
+        own = map(facts, sorted(filter(asked, captions), key=itemgetter("id")))
+        made_by = source("label", llm, options, template, chain(evidence.deciding(), own))
         if all(
             c["score"] is not None and c["source"] == (made_by if asked(c) else VIDEO_LABEL)
             for c in captions
@@ -54,7 +60,7 @@ def label(
     if options.shard:
         return []
     # In place, so that a million captions are not held twice.
-    records = without_derived(records, "label")
+    records = drop_derived(records, "label")
     del captions
     for i, record in enumerate(records):
         if not in_training(record, "caption"):

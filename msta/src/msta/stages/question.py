@@ -90,8 +90,6 @@ class Question:
         for (_, owners), answer in zip(plan, answers, strict=True):
             advance(len({owner for owner in owners if odds[owner] == -np.inf}))
             np.maximum.at(odds, owners, answer)
-        if not np.isfinite(odds).all():
-            raise InputError(f"{self._llm.name} gives scores that are not numbers. Get it again.")
         return odds
 
     def _plan(self, block: Sequence[str], first: int) -> Iterator[tuple[ScoreBatch, list[int]]]:

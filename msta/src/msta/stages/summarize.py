@@ -20,8 +20,9 @@ from ..llm.writing import WriteBatch, tokens_for
 from ..prompts import Prompt, built_in_prompt, halves, load_prompt, one_line
 from ..sentences import short_sentences, support, whole_sentence
 from ..settings import SUMMARIZE_PRESETS, SummarizeSettings
-from ..sources import in_training, source, training_captions, without_derived
+from ..sources import in_training, source, training_captions
 from .excerpts import most_abnormal, rank, spread
+from .reruns import drop_derived
 
 BLOCK_VIDEOS = 256  # batches never span blocks, so that a shard's are those of a whole run
 BATCH_PARTS = 256
@@ -83,7 +84,7 @@ def summarize(
         note(f"{count:,} summaries are taken from a caption: the model's own were not usable.")
     if left := [video.name for video in videos if not video.lines]:
         note(f"No summary of at most {options.max_words} words was found for: {some(left)}.")
-    return without_derived(records, "summarize") + [
+    return drop_derived(records, "summarize") + [
         summary_record(video.name, video.label, video.lines[0], copied if video.copied else written)
         for video in videos
         if video.lines
