@@ -84,6 +84,19 @@ def test_captions_replace_only_captions(tmp_path, write_video, moving, out, mess
         msbt.caption(video, tmp_path / out, model="./absent")
 
 
+@pytest.mark.skipif(hf.utils.is_torchvision_available(), reason="torchvision is installed")
+def test_a_captioner_that_needs_torchvision_says_so_before_its_weights_load(tmp_path, blip2):
+    hf.AutoTokenizer.from_pretrained(blip2).save_pretrained(tmp_path)
+    hf.Qwen2VLConfig().save_pretrained(tmp_path)
+    classes = {
+        "processor_class": "Qwen2VLProcessor",
+        "image_processor_type": "Qwen2VLImageProcessor",
+    }
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(classes))
+    with pytest.raises(InputError, match=r"(?i)torchvision.* not found in your environment\."):
+        Captioner(CaptionSettings(model=str(tmp_path)))
+
+
 def test_a_pause_is_looked_at_once(tmp_path, write_video, moving):
     video = write_video(tmp_path / "a.mp4", moving(4), times=[0, 0.04, 0.08, 60])
     found = list(windows(Footage(video, 30), CaptionSettings(min_change=0)))

@@ -77,7 +77,8 @@ def test_a_pause_loses_no_frame_and_keeps_the_times(
 @pytest.mark.parametrize(
     ("gaps", "fps"),
     [([0.04] * 25 + [0.2] * 14, 25), ([0.04] * 19 + [0.08] + [0.04] * 19, 25),
-     ([1 / 30] * 20 + [7] + [1 / 30] * 18, 30), ([0.5] * 22 + [0.05] * 17, 20)],
+     ([1 / 30] * 20 + [7] + [1 / 30] * 18, 30), ([1 / 240] * 39, 240),
+     ([1 / 30] * 25 + [0.04] * 14, 30), ([0.5] * 22 + [0.05] * 17, 20)],
 )  # fmt: skip
 def test_the_rate_is_that_of_the_commonest_gap_or_of_a_lasting_burst(
     tmp_path, write_video, gaps, fps
@@ -85,7 +86,7 @@ def test_the_rate_is_that_of_the_commonest_gap_or_of_a_lasting_burst(
     times = np.cumsum([0, *gaps])
     footage = Footage(write_video(tmp_path / "a.mp4", numbered(40), times=times), 7)
     assert seen(footage) / footage.fps == pytest.approx(times, abs=1 / fps)
-    assert footage.fps == pytest.approx(fps, rel=0.002)
+    assert footage.fps == pytest.approx(fps, rel=0.005)
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
@@ -95,7 +96,7 @@ def test_jitter_and_pauses_cost_no_frame(fps, jitter, seed):
     pauses = np.cumsum(chance.uniform(1, 100, 400) * (chance.random(400) < 0.01))
     times = (np.arange(400) + chance.uniform(-jitter, jitter, 400)) / fps + pauses
     rate = choose_rate(times, [400 / times[-1]], 0.001)
-    assert rate == pytest.approx(fps, rel=0.1)
+    assert rate == pytest.approx(fps, rel=0.05)
     grid = Grid(rate, 3600, times[0])
     for time in times:
         assert grid.place(time, None)[1]

@@ -8,9 +8,10 @@ import transformers
 
 from .._common.errors import InputError
 from ..models.kernels import use_fast_kernels
+from ..models.pretrained import loading, pretrained
 from .decode import Picture
 from .settings import CaptionSettings
-from .weights import loading, model_identity, placement, pretrained
+from .weights import model_identity, placement
 
 _SENTENCE_END = re.compile(r"(?<=\w\w\w[.!?])\s|(?<=[。\n])")
 
@@ -22,10 +23,11 @@ class Captioner:
         self.settings = settings
         self.device, self.dtype = placement(settings.precision, settings.device)
         with loading(settings.model):
+            # First, since it may lack a library, and the weights may be gigabytes away.
+            self.processor = pretrained(transformers.AutoProcessor, settings.model)
             self.model = pretrained(
                 transformers.AutoModelForImageTextToText, settings.model, dtype=self.dtype
             ).to(self.device)
-            self.processor = pretrained(transformers.AutoProcessor, settings.model)
         use_fast_kernels(self.model)
         self.identity = model_identity(settings.model)
         self.chat = bool(getattr(self.processor, "chat_template", None))

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from .._common.errors import InputError, some
 from ..models.kernels import use_fast_kernels
+from ..models.pretrained import loading, pretrained
 from .decode import Snippet, spread
 from .flow import crop, paint_flow, snippet_flow
 from .settings import ExtractSettings
 from .sound import Listener
-from .weights import loading, model_identity, placement, pretrained
+from .weights import model_identity, placement
 
 CROP_MARGIN = 256 / 224
 AUDIO_SECONDS = 1  # heard around each snippet's middle

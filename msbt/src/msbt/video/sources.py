@@ -46,7 +46,7 @@ def find_videos(paths: Paths, *, quiet: bool = False) -> dict[str, Path]:
         for video in videos:
             found.setdefault(video.resolve(), Path(os.path.abspath(video)))
     for reason, skipped in search.skipped.items():
-        if not quiet and (left := [path for path in skipped if path.resolve() not in found]):
+        if not quiet and (left := [p for p in skipped if Path(os.path.realpath(p)) not in found]):
             note(f"Skipped {some(left, 20)}: {reason}.")
     masks = search.skipped[_MASKS]
     empty = [path for path, videos in within.items() if not videos and path not in masks]
@@ -78,13 +78,12 @@ class _Search:
             return []
         self._seen.add((top, folder.resolve()))
         try:
-            with os.scandir(folder) as listing:
-                entries = {e.name: e.is_dir() for e in listing if not e.name.startswith(".")}
+            names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
         except OSError:
             self.skipped[_CLOSED].append(folder)
             return []
-        files = sorted(name for name, is_folder in entries.items() if not is_folder)
-        inner = sorted(entries.keys() - {*files, REPORT_MEDIA})
+        files = [name for name in names if not os.path.isdir(folder / name)]
+        inner = sorted(set(names) - {*files, REPORT_MEDIA})
         known = set(with_suffix(files, VIDEO_SUFFIXES | IMAGE_SUFFIXES | _DOCUMENTS))
         self.skipped[_UNKNOWN] += [folder / name for name in files if name not in known]
         videos = [folder / name for name in with_suffix(files, VIDEO_SUFFIXES)]

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._common.errors import InputError, some
 from .._common.names import video_key, video_name
 from .._common.outputs import check_files
-from .._common.progress import note
+from .._common.progress import Once, note
 from .._common.writes import atomic_file
 from ..data.sidecar import Sidecar, rows_intact, write_sidecar
 from .backbones import Backbone
@@ -45,6 +45,7 @@ class Store:
     def __init__(self, folder: Path, videos: Iterable[Path], modalities: Iterable[str]) -> None:
         self.folder = folder
         self.stamps = {path: Stamp(path) for path in videos}
+        self._once = Once()
         self._earlier = list(self._namesakes())
         everything = dict.fromkeys([*self.stamps, *(earlier.owner for earlier in self._earlier)])
         self._names = {path: name for name, path in name_videos(everything).items()}
@@ -97,10 +98,13 @@ class Store:
         """Whether whole features are there, from this very video, settings and method."""
         path, stamp = self.path(modality, name), self.stamps[self.videos[name]]
         sidecar = own_sidecar(path)
-        if not sidecar or not isinstance(made := sidecar.stamp, dict):
+        if not sidecar:
+            return False
+        if not isinstance(made := sidecar.stamp, dict) or made.get("decoder") != DECODER:
+            self._once.note("decoder", "Features from another version's decoder are made again.")
             return False
         if not (
-            (made.get("decoder"), sidecar.extractor) == (DECODER, backbone.identity)
+            sidecar.extractor == backbone.identity
             and made.get("fps") in (None, settings.fps)
             # auto allows either arithmetic, so features outlive a move to other hardware.
             and (settings.precision == "auto" or made.get("exact"))

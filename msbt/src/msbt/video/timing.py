@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_FPS = 480  # above this, a container has stated its clock and not its frame rate
-ALIKE = 1.25  # gaps within this factor are one gap, rounded or jittered
+ALIKE = 1.25  # gaps within this factor are counted together
+STEADY, JITTERED = 0.08, 0.45  # how far a gap strays, under a good clock and under a bad one
 HEADROOM = (1.01, 1.03)  # room for a camera whose clock wanders
 BURST_SECONDS = 0.5  # a shorter rush of frames is a network catching up, not a faster rate
 
@@ -57,7 +58,7 @@ def choose_rate(times: Sequence[float], stated: Iterable[float], tick: float) ->
     apart = np.abs(gaps) >= 1 / MAX_FPS
     if not (apart & (gaps > 0)).any():
         return None
-    usual = _commonest(gaps[apart & (gaps > 0)])
+    usual = _commonest(gaps[apart & (gaps > 0)], tick)
     common = float(1 / usual.mean())
     error = 3 * usual.std() * common / np.sqrt(len(usual)) + min(tick / usual.sum(), 0.02) + 0.001
     rates = sorted(stated, key=lambda rate: abs(rate / common - 1))
@@ -73,12 +74,23 @@ def choose_rate(times: Sequence[float], stated: Iterable[float], tick: float) ->
     return rate
 
 
-def _commonest(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The largest group of like gaps; of equal groups, the shortest."""
+def _commonest(gaps: NDArray[np.float64], tick: float) -> NDArray[np.float64]:
+    """The gaps that are the commonest one but for rounding or jitter. The shorter wins a tie."""
     gaps = np.sort(gaps)
     ends = np.searchsorted(gaps, gaps * ALIKE, "right")
     first = int(np.argmax(ends - np.arange(len(gaps))))
-    return gaps[first : ends[first]]
+    peak = gaps[(first + ends[first] - 1) // 2]
+    tick = max(tick, 0.001)  # a finer clock often carries times that were rounded to this
+    rounding = 1.1 * tick if tick < 0.4 * peak else 0.0  # a coarser one counts whole frames
+
+    def around(share: float) -> NDArray[np.float64]:
+        group, reach = np.array([peak]), max(share * peak, rounding)
+        for _ in range(3):  # the peak of a noisy sample is off its centre
+            group = gaps[np.abs(gaps - group.mean()) <= reach]
+        return group
+
+    steady, jittered = around(STEADY), around(JITTERED)
+    return steady if 2 * len(steady) > len(jittered) else jittered
 
 
 def _burst_rate(times: NDArray[np.float64]) -> float:

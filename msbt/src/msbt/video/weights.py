@@ -11,8 +11,6 @@ from torch import nn
 
 from .._common.errors import InputError, is_out_of_memory, some
 from ..models.precision import choose_device, has_bfloat16
-from ..models.pretrained import loading as loading
-from ..models.pretrained import pretrained as pretrained
 from .sources import fingerprint
 
 _UNREADABLE = (
