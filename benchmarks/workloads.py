@@ -71,13 +71,13 @@ def make_captions(size: float) -> None:
     msta.write_records(first, "import.jsonl")
 
 
-def make_videos(size: float) -> None:
+def make_videos(size: float, **extracting: str) -> None:
     """At size 1, one of the demo's drawn videos; and a run for `predict`."""
     import msbt
     from tgmvad.sample_videos import draw_sample
 
     draw_sample("old", train=4, test=0, seed=7)
-    features = msbt.extract("old/videos", "old/features").features
+    features = msbt.extract("old/videos", "old/features", **extracting).features
     msbt.fit(None, msbt.build_index(features, labels="old/labels.csv"), "run", epochs=1)
     draw_sample(".", train=round(size), test=0, seed=8)
 
