@@ -38,9 +38,11 @@ class _Command(TyperCommand):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            result = super().invoke(ctx)
         except EOFError as error:  # Typer would take it for Ctrl-D, and say only "Aborted!"
             raise RuntimeError("A file ended early.") from error
+        print(end="", flush=True)  # at exit, a full disk would be too late to explain
+        return result
 
 
 class _App(typer.Typer):
@@ -112,6 +114,10 @@ def run_app(app: typer.Typer, name: str) -> None:
         if message is None or os.environ.get("TGMVAD_DEBUG"):
             raise
         note(f"{name}: error: {message}")
+        try:
+            print(end="", flush=True)
+        except OSError:  # Python would try once more as it exits, and report that too
+            sys.stdout = None
         sys.exit(1)
 
 

@@ -12,6 +12,7 @@ import msbt._common.errors
 import msta._common.errors
 import tgmvad._common.errors
 from tgmvad._common.command import new_app, run_app
+from tgmvad._common.progress import progress
 from tgmvad.cli import app
 
 
@@ -98,3 +99,11 @@ def test_any_other_error_is_shown_as_our_bug(run, capsys, work):
     with pytest.raises(Exception, match="This is a bug in tool"):
         run(work)
     assert "error:" not in capsys.readouterr().err
+
+
+def test_a_terminal_gets_a_bar_whose_title_stays_text(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with progress("[/cam]", 3) as advance:
+        advance(3)
+    printed = capsys.readouterr()
+    assert (printed.out, "[/cam]" in printed.err, "3/3" in printed.err) == ("", True, True)

@@ -11,14 +11,14 @@ import pytest
 import msbt
 import msta
 
-LLM = "--model smollm2-135m --cache cache"
+LLM = "--model llm.gguf --cache cache"
 STAGES = [
     "msta import captions.jsonl --labels labels.csv",
-    f"msta summarize {LLM}",
-    f"msta label {LLM} --samplings 1 --examples 2 --no-calibrate",
-    f"msta generate {LLM} --count 2 --threshold 0 --examples 2 --per-context 4 --no-verify",
+    f"msta summarize {LLM} --prompt summarize.txt --excerpt 0",
+    f"msta label {LLM} --prompt label.txt --samplings 1 --examples 2 --no-calibrate",
+    f"msta generate {LLM} --prompt generate.txt --count 2 --threshold 0 --no-verify",
     "tee dataset.jsonl",
-    "msbt fit - --videos videos.jsonl --out run --epochs 1 --text-epochs 1",
+    "msbt fit - --videos videos.jsonl --out run --epochs 1 --text-epochs 1 --text-encoder encoder",
 ]
 
 
@@ -47,13 +47,20 @@ def test_captions_go_through_the_llm_into_a_trained_run(site):
 
 def test_if_a_stage_fails_nothing_is_trained(site):
     (site / "broken.gguf").write_bytes(b"GGUF")
-    stages = [stage.replace("smollm2-135m", "broken.gguf", "summ" in stage) for stage in STAGES]
+    stages = [stage.replace("llm.gguf", "broken.gguf", "summ" in stage) for stage in STAGES]
     done = shell(stages, site)
     assert done.returncode == 1
     assert "broken.gguf" in done.stderr
     assert done.stderr.count("that command failed") == 3
     assert "Traceback" not in done.stderr
     assert not list(site.glob("run*"))
+
+
+def test_a_full_disk_under_standard_output_is_one_message(stored, tmp_path):
+    scores = f"--scores {stored}/predictions/scores.jsonl --videos {stored}/out/videos.jsonl"
+    done = shell([f"ulimit -f 0; PYTHONUNBUFFERED= msbt eval {scores} > table.txt"], tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("msbt: error: File too large. Free some space")
 
 
 def test_help_loads_no_heavy_library():

@@ -106,14 +106,16 @@ def read_config(path: str | Path, encoding: str = "utf-8") -> Config:
     """Read and check a file. A misspelt setting is an error that suggests the right one."""
     text = read_text(path, encoding)
     try:
-        return _config(tomllib.loads(text), Path(path).stem)
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(text)
+    except ValueError as error:
         hint = "Put a path with backslashes in 'single quotes'." if "\\" in text else ""
         raise InputError(
             f'{path} is not TOML: {error}. Write name = "text" or name = 0.5. {hint}'.strip()
         ) from None
     except RecursionError:
         raise InputError(f"{path} nests too deeply to be a file of settings.") from None
+    try:
+        return _config(document, Path(path).stem)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -78,7 +78,7 @@ def claim_outputs(plan: Config, config: str) -> AbstractContextManager[Steps]:
     traits: dict[str, dict[str, Any]] = {
         "extract": {},
         "index": {"is_ours": is_index, "read": msbt.read_index},
-        "caption": {"is_ours": is_own_captions, "read": is_own_captions},
+        "caption": {"is_ours": is_own_captions, "read": msta.import_captions},
         "fit": {"kind": FolderKind(**vars(RUN))},
         "eval": {"is_ours": _is_metrics},
         "predict": {"kind": FolderKind(**vars(PREDICTIONS))},

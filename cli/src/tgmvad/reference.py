@@ -14,7 +14,8 @@ _INTRODUCTION = """\
 are the same as `msta ...` and `msbt ...`.
 
 Data goes to standard output and progress to standard error. A fault is one message and exit
-status 1; a wrong option gives 2, and Ctrl-C 130. `TGMVAD_DEBUG=1` shows the traceback.
+status 1; a wrong option, or a second value for an option that takes one, gives 2, and Ctrl-C 130.
+`TGMVAD_DEBUG=1` shows the traceback. Without it, a traceback is a bug of ours, and says so.
 """
 
 
