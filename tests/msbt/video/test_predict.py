@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pysubs2
 import pytest
+import torch
+from transformers import BertConfig, BertModel, BertTokenizer
 from typer.testing import CliRunner
 
 import msbt
@@ -18,6 +20,7 @@ from msbt.prediction import outputs
 from msbt.prediction.timeline import ExplainedEvent, Timeline, Word
 from msbt.runs import load_run
 from msbt.training.fit import fit
+from msbt.video import backbones
 from msbt.video.captioner import Captioner
 
 SUBJECTS = ["A man", "A tall woman", "The driver", "One young boy"]
@@ -29,6 +32,18 @@ MADE_BY = json.dumps({"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "stride": 
 def sentence(chance, abnormal):
     verb = "burns" if abnormal else chance.choice(CALM)
     return f"{chance.choice(SUBJECTS)} {verb} {chance.choice(PLACES)}."
+
+
+def tiny_encoder(folder):
+    words = sorted(set(" ".join([*SUBJECTS, *PLACES, *CALM, "burns ."]).lower().split()))
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    BertTokenizer({word: i for i, word in enumerate(vocabulary)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    BertModel(BertConfig(vocab_size=len(vocabulary), num_hidden_layers=1, **sizes)).save_pretrained(
+        folder
+    )
+    return str(folder)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +71,9 @@ def scene(tmp_path_factory, write_video, moving):
     film("new/calm.avi", [False] * 2, 2)
     features = msbt.extract(folder / "train", folder, modalities="flow").features
     index = msbt.build_index(features, labels=folder / "labels.csv")
-    fit(records, index, folder / "run", text_epochs=6, text_batch=32, steps=40, smoothing=0, dim=16)
+    text = {"text_encoder": tiny_encoder(folder / "bert"), "text_epochs": 30, "text_batch": 32}
+    rates = {"text_rate": 0.01, "text_head_rate": 0.01}
+    fit(records, index, folder / "run", steps=40, smoothing=0, dim=16, **text, **rates)
     (folder / "captions.csv").write_text(
         "video,start,end,text\nrace,0,2,A man waits in the yard.\ncalm,0,1,A man sits.\n"
         "race,2,3,The old man burns beside a door.\nrace,3,4,A man reads on the stairs.\n"
@@ -85,8 +102,13 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def table(folder):
+    with (folder / "events.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def test_the_event_is_found_in_every_output(predicted):
-    (row,) = csv.DictReader((predicted / "events.csv").read_text().splitlines())
+    (row,) = table(predicted)
     assert (row["video"], row["start"], row["end"]) == ("race", "2.000", "3.000")
     assert 2 < float(row["peak"]) < 3
     assert row["caption"] == "The old man burns beside a door."
@@ -99,6 +121,12 @@ def test_the_event_is_found_in_every_output(predicted):
     blend = 0.75 * np.array(race["fused"]) + 0.25 * np.array(race["text"])
     assert race["scores"] == pytest.approx(blend, abs=1e-6)
     assert '"truth": [[2.0, 3.0]]' in (predicted / "report.html").read_text()
+
+
+def test_the_table_opens_in_excel_and_leads_to_the_video(scene, predicted):
+    first = b"\xef\xbb\xbfvideo,start,end,peak,score,caption,top_word,flow_share,text_share,"
+    assert (predicted / "events.csv").read_bytes().startswith(first)
+    assert table(predicted)[0]["path"] == str(scene / "new/race.avi")
 
 
 def test_the_word_that_makes_a_caption_abnormal_gets_the_largest_share(predicted):
@@ -117,15 +145,119 @@ def test_videos_are_captioned_as_the_runs_were(scene, tmp_path, monkeypatch):
     asked = []
 
     def start(captioner, settings):
-        asked.append((settings.model, settings.stride, settings.window))
+        asked.append((settings.model, settings.stride, settings.window, settings.device))
         captioner.settings, captioner.dtype, captioner.identity = settings, "", {"model": "m"}
 
     monkeypatch.setattr(Captioner, "__init__", start)
     monkeypatch.setattr(Captioner, "describe", lambda _, batch: ["A man burns."] * len(batch))
-    result = msbt.predict(scene / "run", scene / "new/calm.avi", out=tmp_path, cache=tmp_path)
-    assert asked == [tuple(json.loads(MADE_BY).values())]
+    calm, out = scene / "new/calm.avi", tmp_path / "out"
+    result = msbt.predict(scene / "run", calm, out=out, cache=tmp_path, device="cpu")
+    assert asked == [(*json.loads(MADE_BY).values(), "cpu")]
+    assert [line["text"] for line in lines(out / "features/captions.jsonl")] == ["A man burns."]
     assert result.timelines[0].captions == [(0, 1, "A man burns.")]
     assert result.timelines[0].threshold == load_run(scene / "run").threshold
+    msbt.predict(scene / "run", calm, out=out, captioner="none")
+    assert not (out / "features/captions.jsonl").exists()
+
+
+def test_the_device_reaches_the_run_and_the_backbones(scene, tmp_path, monkeypatch):
+    calm, asked, load = scene / "new/calm.avi", [], backbones.load_backbone
+    with pytest.raises(InputError, match="cuda:99"):
+        msbt.predict(scene / "run", calm, out=tmp_path, captioner="none", device="cuda:99")
+    monkeypatch.setattr(
+        backbones, "load_backbone", lambda m, given: asked.append(given.device) or load(m, given)
+    )
+    msbt.predict(scene / "run", calm, out=tmp_path, captioner="none", device="cpu")
+    assert asked == ["cpu"]
+
+
+def test_a_score_that_is_not_finite_is_never_written(scene, tmp_path):
+    run = load_run(scene / "run")
+    for weights in run.detector.parameters():
+        weights.data.fill_(np.nan)
+    with pytest.raises(InputError, match="not finite"):
+        msbt.predict(run, index=indexed(scene, "a"), out=tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def indexed(scene, *names, stride=16, **facts):
+    """Videos of four snippets, with a training video's features."""
+    file = scene / "flow/1.npy"
+    features = {"flow": Features((file,), *np.load(file).shape, stride=stride)}
+    return [Video(name, None, "test", 64, 32, features, **facts) for name in names]
+
+
+def written(path, *rows, header="video,start,end,text"):
+    path.write_text("\n".join([header, *rows]))
+    return path
+
+
+def test_no_seconds_are_written_where_times_are_unknown(scene, tmp_path):
+    index = indexed(scene, "a", stride=None, frames_known=False)
+    msbt.predict(scene / "run", index=index, out=tmp_path, threshold=0)
+    (row,), (event,) = table(tmp_path), lines(tmp_path / "explanations.jsonl")
+    assert [(row[key], event[key]) for key in ("start", "end", "peak")] == [("", None)] * 3
+    assert (row["start_snippet"], row["end_snippet"], event["end_snippet"]) == ("0", "4", 4)
+    assert lines(tmp_path / "scores.jsonl")[0]["fps"] is None
+    assert not (tmp_path / "subtitles").exists()
+
+
+@pytest.mark.parametrize("stride", [None, 16])
+def test_the_captions_duration_gives_the_times(scene, tmp_path, stride):
+    rows = ["a,0,150,A man sits.,600", "a,150,300,A man burns.,600", "a,300,600,A man sits.,600"]
+    captions = written(tmp_path / "c.csv", *rows, header="video,start,end,text,duration")
+    spans = written(tmp_path / "spans.csv", "a,150,300", header="video,start,end")
+    index, out = indexed(scene, "a", stride=stride, frames_known=False), tmp_path / "out"
+    result = msbt.predict(
+        scene / "run", index=index, captions=captions, annotations=spans, out=out, threshold=0
+    )
+    (event,) = result.events
+    middle = 150 * event.peak_snippet + 75
+    assert (event.start, event.peak, event.end) == pytest.approx((0, middle, 600))
+    video = result.timelines[0].video
+    assert np.divide(video.spans[0], video.fps) == pytest.approx([150, 300])
+
+
+def test_frame_numbers_in_captions_are_read_at_the_videos_own_rate(scene, tmp_path):
+    (tmp_path / "calm.json").write_text('{"0": "A man sits.", "16": "A man reads."}')
+    calm, captions = scene / "new/calm.avi", tmp_path / "calm.json"
+    result = msbt.predict(scene / "run", calm, captions=captions, out=tmp_path / "out")
+    assert [caption[:2] for caption in result.timelines[0].captions] == [(0, 0.5), (0.5, 1)]
+
+
+@pytest.mark.parametrize("form", ["index", "files"])
+def test_a_namesake_never_stands_in(scene, tmp_path, form, capsys):
+    captions = written(tmp_path / "c.csv", "train/01,0,1,A man burns.", "test/02,0,1,A man sits.")
+    if form == "index":
+        other, *tested = indexed(scene, "train/01", "test/01", "02")
+        given = {"index": [replace(other, label=1, split="train"), *tested]}
+    else:
+        (tmp_path / "test").mkdir()
+        files = [tmp_path / f"test/{name}.avi" for name in ("01", "02")]
+        given = {"videos": [shutil.copy(scene / "new/calm.avi", file) for file in files]}
+    first, second = msbt.predict(
+        scene / "run", captions=captions, annotations=captions, out=tmp_path / "out", **given
+    ).timelines
+    assert (first.captions, first.video.spans) == ([], None)
+    assert (second.captions, second.video.spans) == ([(0, 1, "A man sits.")], ((0, 32),))
+    assert "not scored: train/01" in capsys.readouterr().err
+
+
+def test_captions_and_spans_that_fit_nothing_are_said_or_refused(scene, tmp_path, capsys):
+    def predict(**given):
+        msbt.predict(scene / "run", index=indexed(scene, "a"), out=tmp_path / "out", **given)
+
+    others = written(tmp_path / "b.csv", "b,0,1,A man sits.")
+    late = written(tmp_path / "a.csv", "a,0,1,A man sits.", "a,50,51,A man burns.")
+    with pytest.raises(InputError, match="no captions of a"):
+        predict(captions=others)
+    with pytest.raises(InputError, match="end"):
+        predict(annotations=late)
+    capsys.readouterr()
+    predict(captions=late, annotations=others)
+    said = capsys.readouterr().err
+    assert "b.csv has none of these videos" in said
+    assert "after their video's end" in said
 
 
 def test_a_damaged_video_does_not_lose_the_report(scene, tmp_path):
@@ -160,7 +292,8 @@ def test_the_modality_that_shows_the_event_gets_the_largest_share(tmp_path):
             np.save(tmp_path / f"{i}{name}.npy", values)
         features = {name: Features((tmp_path / f"{i}{name}.npy",), 12, 8) for name in rows}
         videos.append(Video(str(i), i % 2, "train" if i < 40 else "test", 192, 16, features))
-    run = fit(None, videos, tmp_path / "run", steps=100, dim=16, rate=3e-3, modality_dropout=0)
+    small = {"steps": 60, "batch": 16, "dim": 16, "head_width": 32, "rate": 0.01}
+    run = fit(None, videos, tmp_path / "run", modality_dropout=0, **small)
     result = msbt.predict(run, index=videos, out=tmp_path / "out")
     assert [timeline.video.name for timeline in result.timelines] == ["40", "41", "42", "43"]
     for timeline, modality in zip(result.timelines[1::2], ("rgb", "audio"), strict=True):
@@ -171,14 +304,15 @@ def test_the_modality_that_shows_the_event_gets_the_largest_share(tmp_path):
 
 def test_names_and_captions_stay_text_in_the_table_and_the_subtitles(tmp_path):
     name, caption = "../=1+1", '=HYPERLINK("x")\n\n2\n00:00:01,000 --> 00:00:02,000\n<b>{\\an8}&'
-    event = ExplainedEvent(name[3:], 3599.9996, 3601.5, 3600, 0.9, caption, [Word("@a", 1, 1)], {})
-    outputs.write_events([event], [], tmp_path / "events.csv")
-    with (tmp_path / "events.csv").open(newline="") as file:
-        (row,) = csv.DictReader(file)
+    event = ExplainedEvent(
+        name[3:], 3599.9996, 3601.5, 3600, 0.9, caption, [Word("@a", 1, 1)], {}, 0, 1, 0
+    )
+    timeline = Timeline(Video(name, None, "test", 16), np.ones(1), np.ones(1), None, 0, [event], [])
+    outputs.write_events([timeline], [], tmp_path / "events.csv")
+    (row,) = table(tmp_path)
     assert (row["video"], row["caption"], row["top_word"]) == ("'=1+1", f"'{caption}", "'@a")
 
-    timeline = Timeline(Video(name, None, "test", 16), np.ones(1), np.ones(1), None, 0, [event], [])
-    outputs.write_subtitles(timeline, tmp_path / "subtitles")
+    outputs.write_subtitles(timeline, tmp_path)
     files = list((tmp_path / "subtitles").rglob("=1+1.events.*"))
     assert len(files) == 2
     for path in files:

@@ -31,16 +31,21 @@ def explain(run: Run, inputs: Inputs, scores: Scores, events: list[Event]) -> li
     explained = []
     for i, event in enumerate(events):
         caption, words = _caption_words(run, inputs, scores, event)
+        times = seconds[event.start], seconds[event.end], seconds[event.peak :][:2].mean()
+        start, end, peak = (float(time) if inputs.video.times_known else None for time in times)
         explained.append(
             ExplainedEvent(
                 video=inputs.video.name,
-                start=float(seconds[event.start]),
-                end=float(seconds[event.end]),
-                peak=float(seconds[event.peak : event.peak + 2].mean()),
+                start=start,
+                end=end,
+                peak=peak,
                 score=event.score,
                 caption=caption,
                 words=words,
                 modalities=_shares({name: float(part[i]) for name, part in parts.items()}),
+                start_snippet=event.start,
+                end_snippet=event.end,
+                peak_snippet=event.peak,
             )
         )
     return explained

@@ -53,7 +53,7 @@ def extract_as_trained(
 
 
 def _shared(settings: PredictSettings) -> dict[str, Any]:
-    return {name: getattr(settings, name) for name in ("fps", "batch_size", "precision")}
+    return {name: getattr(settings, name) for name in ("fps", "batch_size", "precision", "device")}
 
 
 def _backbone(modality: str, trained: dict[str, Any], settings: PredictSettings) -> "Backbone":

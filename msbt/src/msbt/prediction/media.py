@@ -1,112 +1,82 @@
-"""The footage and key frames that lie beside the report."""
+"""The footage and key frames that lie beside the report.
+
+All of it is made anew from pixels and samples. So no tag of the recording, such as its place or
+camera, comes along, and nothing done to a report's file can reach the recording.
+"""
 
 import math
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 from PIL import Image
 
+from ..data import row_edges
 from ..evaluation.events import stretches
-from ..video.decode import Footage, Frame, open_container, spread
+from ..video.decode import Footage, Frame, VideoError, spread
 from ..video.sound import Sound
 from ..video.sources import REPORT_MEDIA
 from ..video.writer import SOUND_RATE, Writer
 from .timeline import Timeline
 
-WHOLE_SECONDS = 60  # a video this short is converted whole
 MARGIN_SECONDS = 3  # kept on each side of an event
-STRIP = 8  # key frames along the timeline
+STRIP = 8  # key frames along the timeline of a whole video
 STILL_PIXELS, CLIP_PIXELS = 320 * 180, 854 * 480
 
-_PLAYABLE = {".mp4": {"h264"}, ".m4v": {"h264"}, ".webm": {"vp8", "vp9"}}
-_PLAYABLE_SOUND = {"aac", "mp3", "opus", "vorbis"}
+_CHANGED = "It is not the video that the features describe. Extract it again."
 
 
 def write_media(
-    timeline: Timeline, source: Path, folder: Path, prefix: str, footage_wanted: str
+    timeline: Timeline, source: Path, folder: Path, prefix: str, *, whole: bool
 ) -> dict[str, Any]:
-    """Write a video's files into `folder`, and return the page's description of them.
+    """Write the footage around a video's events, or the `whole` of it, and describe the files.
 
-    Files are named by `prefix` and numbers, so that no video's name has to fit in an address.
+    They are named by `prefix` and a frame's number, so that no name has to fit in an address.
     """
     video, footage = timeline.video, Footage(source, timeline.video.fps)
-    strip = spread(STRIP, video.frames)
-    peaks = [min(int(event.peak * video.fps), video.frames - 1) for event in timeline.events]
+    at = row_edges(video)
+    middles = [at[event.peak_snippet :][:2].mean() for event in timeline.events]
+    peaks = [min(int(middle), video.frames - 1) for middle in middles]
+    strip = spread(STRIP, video.frames) if whole else []
     stills = {position: f"{prefix}-{position}.jpg" for position in strip + peaks}
-
-    clips, spans = [], []
-    if footage_wanted == "auto" and browser_plays(source):
-        clips.append((0, video.frames, f"{prefix}{source.suffix.lower()}"))
-        _link_or_copy(source, folder / clips[0][2])
-    elif footage_wanted == "auto" and video.seconds <= WHOLE_SECONDS:
-        spans = [(0, video.frames)]
-    else:
-        spans = _around_events(timeline)
-    converted = [(start, end, f"{prefix}-{start}.mp4") for start, end in spans]
+    spans = [(0, video.frames)] if whole else _around_events(timeline)
+    clips = [(start, end, f"{prefix}-{start}.mp4") for start, end in spans]
 
     def frames() -> Iterator[tuple[int, Frame]]:
-        last = max([*stills, *(end - 1 for _, end in spans)])
-        for position, frame in enumerate(islice(footage, last + 1)):
+        for position, frame in enumerate(islice(footage, spans[-1][1])):
+            if not math.isclose(footage.fps, video.fps, rel_tol=1e-4):
+                raise VideoError(_CHANGED)  # the clips would show other moments than the events
             if position in stills:
                 picture = frame.picture(*footage.size(STILL_PIXELS))
                 Image.fromarray(picture).save(folder / stills[position], quality=80)
             yield position, frame
+        if footage.count <= max(stills):
+            raise VideoError(_CHANGED)
 
-    _convert(frames(), footage, converted, folder)
+    try:
+        _convert(frames(), footage, clips, folder)
+    except OSError as error:  # such as a full disk; PyAV's own kind cannot be given a file name
+        raise OSError(*error.args[:2]) from None
     return {
         "clips": [
             {"start": start / video.fps, "end": end / video.fps, "src": f"{REPORT_MEDIA}/{name}"}
-            for start, end, name in clips + converted
+            for start, end, name in clips
         ],
         "strip": [f"{REPORT_MEDIA}/{stills[position]}" for position in strip],
         "peaks": [f"{REPORT_MEDIA}/{stills[position]}" for position in peaks],
     }
 
 
-def browser_plays(source: Path) -> bool:
-    """Whether every current browser plays this file as it is, on the same clock as our frames."""
-    if source.is_dir() or source.suffix.lower() not in _PLAYABLE:
-        return False
-    try:
-        container = open_container(source)
-    except av.FFmpegError:  # decoding will say why
-        return False
-    with container:
-        if len(container.streams.video) != 1:
-            return False
-        video = container.streams.video[0]
-        codecs = [stream.codec_context for stream in (video, *container.streams.audio)]
-        names = [codec.codec.canonical_name if codec else None for codec in codecs]
-        return (
-            ("webm" if source.suffix.lower() == ".webm" else "mp4") in container.format.name
-            and names[0] in _PLAYABLE[source.suffix.lower()]
-            and set(names[1:]) <= _PLAYABLE_SOUND
-            and video.pix_fmt in ("yuv420p", "yuvj420p")
-            and abs((video.start_time or 0) * float(video.time_base or 0)) < 0.1
-        )
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    """A hard link takes no space, and unlike a symbolic one it survives a move of the folder."""
-    try:
-        os.link(source.resolve(), target)
-    except OSError:
-        shutil.copyfile(source, target)
-
-
 def _around_events(timeline: Timeline) -> list[tuple[int, int]]:
     video = timeline.video
+    at, margin = row_edges(video), MARGIN_SECONDS * video.fps
     wanted = np.zeros(video.frames, dtype=bool)
     for event in timeline.events:
-        first = max(int((event.start - MARGIN_SECONDS) * video.fps), 0)
-        wanted[first : math.ceil((event.end + MARGIN_SECONDS) * video.fps)] = True
+        first = max(int(at[event.start_snippet] - margin), 0)
+        wanted[first : math.ceil(at[event.end_snippet] + margin)] = True
     return [(start, end) for start, end in stretches(wanted).tolist()]
 
 

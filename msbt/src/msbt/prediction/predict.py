@@ -1,30 +1,32 @@
 """`predict`: scores, explained events, subtitles and a report for videos."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from .._common.caption_files import caption_records, read_captions
+from .._common.caption_files import Caption, read_captions
 from .._common.errors import InputError, some
-from .._common.labels import Role
-from .._common.names import match_keys
 from .._common.progress import note, progress
 from .._common.records import Record
 from .._common.settings import resolve
-from ..data import Video, caption_frames, captions_by_video, read_index, select_videos
-from ..data.ground_truth import Truth, read_annotations
+from ..data import Video, caption_frames, read_index, select_videos
+from ..data.annotations import read_annotations
+from ..data.ground_truth import Truth, mark_videos
 from ..evaluation.events import find_events
-from ..runs import Run, load_run
+from ..runs import Run, load_run, run_files
 from ..scoring import Inputs, caption_cover, check_features, read_inputs, score_inputs
 from ..video.extra import require_video_extra
 from ..video.sources import Paths, find_videos
-from . import outputs
 from .explain import explain
 from .inputs import caption_settings, caption_videos, extract_as_trained
-from .report import write_report
+from .matching import of_files, of_index, placed, with_lengths
+from .report import REPORT
+from .results import CAPTIONS, claim_results, feature_files
 from .settings import PREDICT_PRESETS, PredictSettings
 from .timeline import ExplainedEvent, Timeline
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -59,49 +61,83 @@ def predict(
     Give `videos`, which are extracted and captioned as the run's were, or an `index` of ready
     features, of which the test videos or those listed in `only` are scored. `captions` is a
     dataset or any file that `msta import` reads, and `annotations` is ground truth for the
-    report. `settings` are the fields of PredictSettings.
+    report. `settings` are the fields of PredictSettings. A loaded run stays on its device.
+
+    The results take the place of all earlier ones in `out`, or else nothing changes.
     """
     chosen, out = resolve(PredictSettings, PREDICT_PRESETS, "default", settings), Path(out)
-    if bool(videos) == (index is not None):
+    paths = list(map(Path, [videos] if videos and isinstance(videos, str | Path) else videos))
+    if bool(paths) == (index is not None):
         raise InputError("Give either video files, or --videos with an index of ready features.")
     if only is not None and index is None:
         raise InputError("--only chooses among the videos of an index. Give --videos too.")
-    run = run if isinstance(run, Run) else load_run(run)
-    written = None if captions is None else read_captions([captions], encoding=encoding)
-    truths = {} if annotations is None else read_annotations(annotations, encoding)
-    lacks_captions = written is None and run.encoder is not None and chosen.captioner != "none"
-
-    failed: dict[Path, str] = {}
-    if index is not None:
-        listed = _from_index(index, only, encoding)
-        if lacks_captions:
-            note("Scoring without text. Give --captions to use it.")
-    else:
+    if paths:
         require_video_extra()
-        found = find_videos(videos)
-        captioning = caption_settings(run, chosen) if lacks_captions else None
-        listed, failed = extract_as_trained(run, found, out / "features", chosen)
-        if captioning:
-            written = caption_videos(listed, captioning, out / "features/captions.jsonl", cache)
-    check_features(run, listed)
-    listed = _with_truth(listed, truths, annotations)
-    own = {}
-    if written is not None:
-        records = [r for key, texts in written.items() for r in caption_records(texts, Role(key))]
-        own = captions_by_video(listed, records)
+    found = find_videos(paths) if paths else {}
+    named = [
+        only,
+        index if isinstance(index, str | Path) else None,
+        *_within(captions, annotations),
+    ]
+    if not isinstance(run, Run):
+        named += [run, *run_files(run)]
 
-    timelines = []
-    with progress("Scoring videos", len(listed)) as advance:
-        for video in listed:
-            timelines.append(_timeline(run, video, own.get(video.name), chosen))
-            advance(1)
-    return Predicted(_write(run, timelines, out, chosen), timelines, failed)
+    with claim_results(out, [*named, *filter(Path.is_dir, paths)]) as results:
+        every = [] if index is None else _read(index, encoding)
+        listed = _to_score(every, only, encoding) if every else []
+        results.claim.add_inputs(feature_files(every))
+        results.expect(
+            found or {video.name: video.source for video in listed}, extracting=bool(found)
+        )
+
+        def own(given: Mapping[str, T], file: str | Path) -> dict[str, T]:
+            return of_files(given, found, file) if found else of_index(given, listed, every, file)
+
+        written, truths = None, {}
+        if captions is not None:
+            written = own(read_captions([captions], fps=None, encoding=encoding), captions)
+            if not written:
+                names = some(found or [video.name for video in listed], 3)
+                raise InputError(f"{captions} has no captions of {names}. Make the names agree.")
+        if annotations is not None:
+            truths = own(read_annotations(annotations, encoding), annotations)
+        run = run if isinstance(run, Run) else load_run(run, chosen.device)
+        lacks_captions = written is None and run.encoder is not None and chosen.captioner != "none"
+
+        failed: dict[Path, str] = {}
+        made: list[Path] = []
+        if found:
+            captioning = caption_settings(run, chosen) if lacks_captions else None
+            results.resume(found)
+            listed, failed = extract_as_trained(run, found, results.working, chosen)
+            made = feature_files(listed)
+            if captioning:
+                made.append(results.working / CAPTIONS)
+                written = caption_videos(listed, captioning, made[-1], cache)
+        elif lacks_captions:
+            note("Scoring without text. Give --captions to use it.")
+
+        timelines = _score(run, listed, written, truths, chosen)
+        basis = _basis(run, chosen)
+        results.publish(timelines, run.modalities, basis, chosen.footage, made)
+    done = Predicted(out / REPORT, [results.as_kept(t) for t in timelines], failed)
+    note(f"Videos: {len(timelines):,}. Events: {len(done.events):,}. {basis} Open {done.report}")
+    return done
 
 
-def _from_index(
-    index: str | Path | Sequence[Video], only: str | Path | None, encoding: str
-) -> list[Video]:
+def _within(*paths: str | Path | None) -> list[str | Path]:
+    """The paths, and all that lies in those that are folders."""
+    return [file for path in paths if path is not None for file in [path, *Path(path).rglob("*")]]
+
+
+def _read(index: str | Path | Sequence[Video], encoding: str) -> list[Video]:
     every = read_index(index, encoding) if isinstance(index, str | Path) else list(index)
+    if not every:
+        raise InputError("The index holds no videos. Make one with `msbt index`.")
+    return every
+
+
+def _to_score(every: list[Video], only: str | Path | None, encoding: str) -> list[Video]:
     if only is not None:
         return select_videos(every, only, encoding)
     if tested := [video for video in every if video.split == "test"]:
@@ -110,18 +146,22 @@ def _from_index(
     return every
 
 
-def _with_truth(
-    videos: list[Video], truths: dict[str, Truth], path: str | Path | None
-) -> list[Video]:
-    partners = match_keys((video.name for video in videos), truths)
-    if truths and not partners:
-        note(f"{path} has none of these videos. It names {some(truths, 3)}.")
-
-    def marked(video: Video) -> Video:
-        spans = truths[partners[video.name]].in_frames(video.fps, video.frames)
-        return replace(video, spans=spans, label=int(bool(spans)))
-
-    return [marked(video) if video.name in partners else video for video in videos]
+def _score(
+    run: Run,
+    videos: list[Video],
+    written: Mapping[str, Sequence[Caption]] | None,
+    truths: Mapping[str, Truth],
+    settings: PredictSettings,
+) -> list[Timeline]:
+    check_features(run, videos)
+    videos = mark_videos(with_lengths(videos, written or {}, truths), truths)
+    captions = {} if written is None else placed(videos, written)
+    timelines = []
+    with progress("Scoring videos", len(videos)) as advance:
+        for video in videos:
+            timelines.append(_timeline(run, video, captions.get(video.name), settings))
+            advance(1)
+    return timelines
 
 
 def _timeline(
@@ -132,11 +172,13 @@ def _timeline(
     if threshold is None:
         threshold = run.threshold if scores.captioned.any() else run.threshold_without_captions
     rows_a_second = video.fps / (video.stride or video.frames / video.rows)
-    events = find_events(scores.blend, threshold, gap=int(settings.gap * rows_a_second))
+    gap = int(settings.gap * rows_a_second) if video.times_known else 0
+    events = find_events(scores.blend, threshold, gap=gap)
     # A run without text cannot explain a caption's words, but its events still get captions.
     texts = None if captions is None else [caption["text"] for caption in captions]
     inputs = Inputs(video, texts, caption_cover(video, captions or []))
-    spans = (caption_frames(video, captions or []) / video.fps).tolist()
+    unit = video.fps if video.times_known else video.frames / video.rows  # a second, or a snippet
+    spans = (caption_frames(video, captions or []) / unit).tolist()
     return Timeline(
         video,
         scores.blend,
@@ -148,18 +190,8 @@ def _timeline(
     )
 
 
-def _write(run: Run, timelines: list[Timeline], out: Path, settings: PredictSettings) -> Path:
-    basis = f"The threshold was given as {settings.threshold}."
-    if settings.threshold is None:
-        rate = 100 * run.settings.false_alarm_rate
-        basis = f"The run's threshold aims at false alarms on {rate:g}% of normal frames."
-    # The report goes first: it is the part that takes time and space, and so may fail.
-    report = write_report(timelines, out, basis, settings.footage)
-    events = [event for timeline in timelines for event in timeline.events]
-    outputs.write_scores(timelines, out / "scores.jsonl")
-    outputs.write_events(events, run.modalities, out / "events.csv")
-    outputs.write_explanations(events, out / "explanations.jsonl")
-    for timeline in timelines:
-        outputs.write_subtitles(timeline, out / "subtitles")
-    note(f"Videos: {len(timelines):,}. Events: {len(events):,}. {basis} Open {report}")
-    return report
+def _basis(run: Run, settings: PredictSettings) -> str:
+    if settings.threshold is not None:
+        return f"The threshold was given as {settings.threshold}."
+    rate = 100 * run.settings.false_alarm_rate
+    return f"The run's threshold aims at false alarms on {rate:g}% of normal frames."

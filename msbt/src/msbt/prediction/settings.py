@@ -15,8 +15,8 @@ class PredictSettings(VideoSettings):
         None, "Score above which an event begins, in place of the run's.", low=0, high=1
     )
     gap: float = setting(1.0, "Events at most this many seconds apart are one.", low=0, high=86_400)
-    footage: Literal["auto", "events", "none"] = setting(
-        "auto", "Footage in the report; auto is whole videos where that is cheap, else events."
+    footage: Literal["events", "whole", "none"] = setting(
+        "events", "Footage in the report: events (3 s around each), whole videos, or none."
     )
     rgb: str | None = setting(None, "Where the run's RGB backbone is now, if it has moved.")
     flow: str | None = setting(None, "Where the run's flow backbone is now, if it has moved.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data import Video
+from ..data import Video, row_edges
 
 
 @dataclass(frozen=True)
@@ -19,16 +19,22 @@ class Word:
 
 @dataclass(frozen=True)
 class ExplainedEvent:
-    """A stretch above the threshold. Times are seconds, and `score` is the blend at the peak."""
+    """A stretch above the threshold. `score` is the blend at the peak.
+
+    Times are seconds, or None if the video's are not known. Snippets count from 0, end excluded.
+    """
 
     video: str
-    start: float
-    end: float
-    peak: float
+    start: float | None
+    end: float | None
+    peak: float | None
     score: float
     caption: str | None
     words: list[Word]
     modalities: dict[str, float]  # each one's share of the score at the peak
+    start_snippet: int
+    end_snippet: int
+    peak_snippet: int
 
 
 @dataclass(frozen=True)
@@ -41,4 +47,11 @@ class Timeline:
     text: NDArray[np.floating] | None
     threshold: float
     events: list[ExplainedEvent]
-    captions: list[tuple[float, float, str]]  # start, end, text
+    captions: list[tuple[float, float, str]]  # start, end (as in `borders`) and text
+
+
+def borders(video: Video) -> NDArray[np.float64]:
+    """Where each snippet starts and the last ends: in seconds if known, else in snippets."""
+    if video.times_known:
+        return row_edges(video) / video.fps
+    return np.arange(video.rows + 1, dtype=np.float64)

@@ -8,7 +8,7 @@ const TITLES = { blend: "Blend", fused: "Fused", text: "Text" };
 
 let video = null; // the one on show
 let clip = null; // the file in the player: all of the video, or a part
-let now = 0; // seconds into the video
+let now = 0; // seconds into the video, or snippets if its times are not known
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -41,15 +41,17 @@ function clock(seconds) {
   return `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
 }
 
+const place = (at) => (video.timed ? clock(at) : String(Math.round(at * 100) / 100));
+
 function drawTimeline() {
   const { threshold } = video;
-  const x = (seconds) => (1000 * seconds) / video.seconds;
+  const x = (at) => (1000 * at) / video.length;
   const y = (score) => 90 - 88 * score; // the ground truth lies below 0
   const band = (name, start, end, top, height) =>
     shape("rect", { class: name, x: x(start), width: Math.max(x(end - start), 1), y: top, height });
   const steps = (values) =>
     values.map((value, i) => {
-      const end = video.starts[i + 1] ?? video.seconds;
+      const end = video.starts[i + 1] ?? video.length;
       return `${x(video.starts[i])},${y(value)} ${x(end)},${y(value)}`;
     });
   $("plot").replaceChildren(
@@ -60,11 +62,12 @@ function drawTimeline() {
       .filter((name) => name in video.curves)
       .map((name) => shape("polyline", { class: name, points: steps(video.curves[name]).join(" ") })),
   );
+  $("strip").hidden = !video.strip.length;
   $("strip").replaceChildren(...video.strip.map(picture));
   $("ticks").replaceChildren(
-    ...[0, 1, 2, 3, 4].map((i) => element("span", "", clock((video.seconds * i) / 4))),
+    ...[0, 1, 2, 3, 4].map((i) => element("span", "", place((video.length * i) / 4))),
   );
-  $("timeline").ariaValueMax = video.seconds;
+  $("timeline").ariaValueMax = video.length;
 }
 
 function eventCard(event, i) {
@@ -82,7 +85,7 @@ function eventCard(event, i) {
     "button",
     "",
     video.peaks[i] ? picture(video.peaks[i]) : "",
-    element("b", "", `${clock(event.start)} to ${clock(event.end)}`),
+    element("b", "", `${video.timed ? "" : "Snippets "}${place(event.start)} to ${place(event.end)}`),
     element("span", "quiet", ` peak ${event.score.toFixed(2)}`),
     element("span", "words", ...words),
     element("span", "shares quiet", ...shares),
@@ -94,9 +97,9 @@ function eventCard(event, i) {
   return element("li", "", card);
 }
 
-function showMoment(seconds) {
-  now = seconds;
-  $("cursor").style.left = `${(100 * now) / video.seconds}%`;
+function showMoment(at) {
+  now = at;
+  $("cursor").style.left = `${(100 * now) / video.length}%`;
   $("timeline").ariaValueNow = now;
   const point = Math.max(video.starts.findLastIndex((start) => start <= now), 0);
   const spoken = video.captions.filter(([start, end]) => start <= now && now < end);
@@ -116,23 +119,25 @@ function showPlayer(problem) {
 }
 
 function seek(time) {
-  const seconds = Math.min(Math.max(time, 0), video.seconds);
-  const wanted = video.clips.find(({ start, end }) => start <= seconds && seconds <= end) ?? null;
+  const at = Math.min(Math.max(time, 0), video.length);
+  const wanted = video.clips.find(({ start, end }) => start <= at && at <= end) ?? null;
   if (wanted && wanted !== clip) player.src = wanted.src;
   clip = wanted;
-  if (clip) player.currentTime = seconds - clip.start;
+  if (clip) player.currentTime = at - clip.start;
   else player.pause();
   if (!clip || !player.error) showPlayer(clip ? "" : "This video's footage is kept only around events.");
-  showMoment(seconds);
+  showMoment(at);
 }
 
 function show() {
   const index = videos[Number(location.hash.slice(1)) - 1] ? Number(location.hash.slice(1)) - 1 : 0;
   video = videos[index];
   rows.forEach((row, i) => (row.firstChild.ariaCurrent = i === index ? "true" : null));
-  document.querySelector("main").classList.toggle("bare", !video.strip.length);
+  document.querySelector("main").classList.toggle("bare", !video.clips.length);
+  document.querySelector("main").classList.toggle("mute", !video.captions.length);
   $("name").textContent = video.name;
-  $("facts").textContent = [clock(video.seconds), counted(video.events), ...labelled(video)].join(" · ");
+  const length = video.timed ? clock(video.length) : `${video.length} snippets, times not known`;
+  $("facts").textContent = [length, counted(video.events), ...labelled(video)].join(" · ");
   $("events").replaceChildren(...video.events.map(eventCard));
   if (!video.events.length) $("events").append(element("li", "quiet", "No score is above the threshold."));
   drawTimeline();
@@ -161,11 +166,11 @@ $("filter").oninput = ({ target }) => {
 };
 $("timeline").onclick = ({ clientX }) => {
   const { left, width } = $("timeline").getBoundingClientRect();
-  seek(((clientX - left) / width) * video.seconds);
+  seek(((clientX - left) / width) * video.length);
 };
 $("timeline").onkeydown = ({ key }) => {
   const way = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (way) seek(now + way * Math.max(1, video.seconds / 200));
+  if (way) seek(now + way * Math.max(1, video.length / 200));
 };
 player.ontimeupdate = () => clip && player.readyState && showMoment(clip.start + player.currentTime);
 player.onerror = () => showPlayer("The footage does not load. Keep report_files beside this page.");
