@@ -20,7 +20,8 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest
 
-# Builds each distribution, and installs and uses it in clean environments.
+# Builds each distribution, and installs and uses it in clean environments, once with the lowest
+# versions that it allows.
 test-install: $(READY)
 	$(BIN)/python -m pytest tests/install
 

@@ -5,19 +5,35 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub.constants import HF_HOME
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
 FOLDERS = {"msta": "msta", "msbt": "msbt", "tgmvad": "."}
 SOURCES = ("wheel", "sdist", "git")
+# These, and converting a model, use every library that the packages name.
+ON_THE_LOWEST = (
+    "tests/stored",
+    "tests/cli/test_command.py",
+    "tests/common/test_names_and_labels.py",
+    "tests/msta/test_import.py",
+    "tests/msta/hub",
+    "tests/msbt/video/test_decode.py",
+    "tests/msbt/training/test_screening.py",
+    "tests/msbt/training/test_layouts.py::test_two_processes_under_torchrun_learn_from_both_their_shares",
+)
 
 
-def call(*words, cwd=None, status=0):
-    done = subprocess.run(words, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
+def call(*words, cwd=None, status=0, **variables):
+    done = subprocess.run(
+        words, cwd=cwd, env=ENVIRONMENT | variables, capture_output=True, text=True
+    )
     assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout + done.stderr
 
@@ -116,6 +132,44 @@ def test_tgmvad_runs_the_demo(installs, tmp_path):
         assert "synthetic" in report.read_text()
         assert json.loads((tmp_path / "demo/out/metrics.json").read_text())["auc"] > 0.9
     assert endings == [True] * len(SOURCES)
+
+
+def floors(name):
+    """The lowest version that a distribution allows of each library, its extras' included."""
+    project = tomllib.loads((ROOT / FOLDERS[name] / "pyproject.toml").read_text())["project"]
+    extras = [own for extra, own in project["optional-dependencies"].items() if extra != "dev"]
+    needed = [Requirement(line) for own in (project["dependencies"], *extras) for line in own]
+    return {r.name: next(s.version for s in r.specifier if s.operator == ">=") for r in needed}
+
+
+def test_the_lowest_versions_that_the_packages_allow_work(repository, site, tmp_path):
+    lowest = floors("tgmvad")
+    # So one environment speaks for all three.
+    assert floors("msta").items() | floors("msbt").items() == lowest.items()
+    # Ray is left out here: its lowest version is the one that `make test` runs a cluster on.
+    assert f"ray=={lowest['ray']}" in (ROOT / "constraints.txt").read_text()
+    pins, programs = tmp_path / "lowest.txt", tmp_path / "env/bin"
+    pins.write_text("".join(f"{name}=={version}\n" for name, version in lowest.items()))
+    call(sys.executable, "-m", "venv", programs.parent)
+    tools = ("pytest", "hypothesis")
+    call(programs / "pip", "install", "--no-compile", "-c", pins, repository, *tools)
+    caches = {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}  # so that it converts afresh
+    for command in (
+        "import table.csv --labels table.csv -o a.jsonl",
+        "summarize a.jsonl --model smollm2-135m --excerpt 0 --max-words 8 -o b.jsonl",
+    ):
+        call(programs / "msta", *command.split(), cwd=site, **caches)
+    assert '"kind":"summary"' in (site / "b.jsonl").read_text()
+    call(
+        programs / "python",
+        "-m",
+        "pytest",
+        "--tb=short",
+        "--disable-warnings",
+        *ON_THE_LOWEST,
+        cwd=repository,
+    )
+    shutil.rmtree(programs.parent)
 
 
 @pytest.mark.parametrize("name", FOLDERS)

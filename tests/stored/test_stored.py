@@ -108,8 +108,8 @@ def test_run_takes_over_its_folder(stored):
 def test_the_run_scores_new_videos_into_its_old_predictions():
     (timeline,) = msbt.predict(RUN, "videos/v9.mp4", out="predictions", captions=DATASET).timelines
     then = json.loads(Path("scores.json").read_text())["captions"]["v9"]["blend"]
-    # Wider, as the video is decoded and its flow found again, by whichever libraries are here.
-    np.testing.assert_allclose(timeline.blend, then, atol=0.02)
+    # Wider, as the flow is found again: OpenCV 4 and 5 differ by 0.03 here. The event adds 0.5.
+    np.testing.assert_allclose(timeline.blend, then, atol=0.1)
     assert [line["video"] for line in lines("predictions/scores.jsonl")] == ["v9"]
     assert not list(Path("predictions").rglob("v8*"))
 
