@@ -14,16 +14,16 @@ from typer.testing import CliRunner
 import msbt
 import msta
 from tgmvad.cli import app
-from tgmvad.sample_videos import draw_sample
 
 DOCS = Path(__file__).parents[2] / "docs"
-STAND_INS = {"M": "smollm2-135m", "smollm2-360m": "smollm2-135m", "RUN": "run", "OTHER": "run"}
+STAND_INS = dict.fromkeys(("M", "smollm2-135m", "smollm2-360m"), "llm.gguf")
+STAND_INS |= {"RUN": "run", "OTHER": "run"}
 STAND_INS |= {"OWNER/NAME": "me/data", "$SLURM_ARRAY_TASK_ID/8": "0/8"}
 # Added to a command, to keep the test short.
 BRIEF = {
-    "label": "--samplings 1",
-    "generate": "--count 2",
-    "fit": "--epochs 1 --text-epochs 1 --overwrite",
+    "label": "--samplings 1 --examples 2",
+    "generate": "--count 2 --threshold 0 --no-verify --per-context 8",
+    "fit": "--epochs 1 --text-epochs 1 --text-encoder encoder --overwrite",
     "eval": "--bootstrap 2",
     "extract": "--rgb facebook/dinov2-small --audio openai/whisper-tiny",
 }
@@ -54,7 +54,8 @@ def run(pipe):
 def prepared(write_site, tmp_path_factory):
     """A folder in which the pipe at the top of msta's page has run, and then `fit`."""
     folder = write_site(tmp_path_factory.mktemp("examples"))
-    with chdir(folder):
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("msta.llm.model.cache_home", Path)  # not the user's own answers
         rows = list(map(json.loads, Path("captions.jsonl").read_text().splitlines()))
         with open("captions.csv", "w", newline="") as file:
             csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
@@ -70,12 +71,15 @@ def prepared(write_site, tmp_path_factory):
 @pytest.fixture
 def here(prepared, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "here"))
+    monkeypatch.setattr("msta.llm.model.cache_home", Path)
 
 
 @pytest.mark.usefixtures("here")
 class TestExamples:
     def test_msta_from_python(self, capsys):
-        exec(block("msta.md", "python"), {})
+        sure = "count=4, threshold=0, verify=False, per_context=8"
+        code = block("msta.md", "python").replace('"smollm2-135m"', '"llm.gguf"')
+        exec(code.replace("count=4", sure), {})
         assert [r["kind"] for r in msta.read_records("dataset.jsonl")].count("generated") == 4
         assert 0 < json.loads(capsys.readouterr().out)[0] < 1
 
@@ -110,9 +114,12 @@ class TestExamples:
         assert list(Path("plots").iterdir())
 
 
-def test_the_example_for_video_files(tmp_path, monkeypatch):
+def test_the_example_for_video_files(stored, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    draw_sample(tmp_path, train=4, test=0)
+    Path("videos").mkdir()
+    for n in range(4):
+        shutil.copy(stored / f"videos/v{n}.mp4", "videos")
+    Path("labels.csv").write_text("video,label\nv0,0\nv1,1\nv2,0\nv3,1\n")
     extract, caption, predict = pipes(block("video.md", "sh"))
     run(extract)
     features = {name: f"features/{name}" for name in ("rgb", "flow", "audio")}
@@ -120,8 +127,8 @@ def test_the_example_for_video_files(tmp_path, monkeypatch):
     first, *others = sorted(Path("videos").iterdir())
     for video in others:
         video.unlink()
-    run([f"{caption[0]} --stride 1000"])
+    run([f"{caption[0]} --stride 1000 --max-tokens 8"])
     assert [r["video"] for r in msta.import_captions("captions.jsonl")] == [first.stem]
     shutil.copytree("videos", "new")
     run(predict)
-    assert first.stem in Path("results/report.html").read_text()
+    assert json.loads(Path("results/scores.jsonl").read_text())["video"] == first.stem
