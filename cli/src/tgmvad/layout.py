@@ -93,4 +93,4 @@ def claim_outputs(plan: Config, config: str) -> AbstractContextManager[Steps]:
 
 def _is_metrics(file: Path) -> bool:
     content = json.loads(file.read_bytes())
-    return isinstance(content, dict) and {"frames", "abnormal_frames", "auc"} <= content.keys()
+    return isinstance(content, dict) and {"format", "frames", "resamples"} <= content.keys()
