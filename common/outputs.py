@@ -188,6 +188,8 @@ def _locked(file: Path, output: Path) -> Iterator[bool]:
     from filelock import FileLock, Timeout
 
     made = [folder for folder in file.parents if not folder.exists()]
+    if not (above := file.parents[len(made)]).is_dir():
+        raise InputError(f"Cannot write {output}: {above} is a file, not a folder. {_ELSEWHERE}")
     lock = FileLock(file, is_singleton=True)
     try:
         try:

@@ -1,18 +1,12 @@
 """Writes that leave either the old content or the whole new one, never a part."""
 
 import os
-import shutil
 import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-
-
-def _beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
 
 @contextmanager
@@ -22,7 +16,8 @@ def naming(path: str | Path) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno and (error.filename is None or ".partial" in str(error.filename)):
-            error.filename, error.filename2 = str(path), None
+            # A new error, because the filename of PyAV's cannot be set.
+            raise OSError(error.errno, error.strerror, str(path)) from error
         raise
 
 
@@ -30,7 +25,8 @@ def naming(path: str | Path) -> Iterator[None]:
 def atomic_path(path: str | Path) -> Iterator[Path]:
     """Yield a draft path, for a library that opens files itself; it becomes `path` on success."""
     target = Path(path).resolve()
-    draft = _beside(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with naming(path):
             yield draft
@@ -54,23 +50,3 @@ def atomic_file(path: str | Path | None) -> Iterator[BinaryIO]:
     else:
         with atomic_path(path) as draft, draft.open("wb") as file:
             yield file
-
-
-@contextmanager
-def atomic_folder(path: str | Path) -> Iterator[Path]:
-    """Yield an empty folder that replaces `path`, and all that it holds, on success.
-
-    The caller decides beforehand whether what is at `path` may be replaced.
-    """
-    target = Path(path).resolve()
-    draft, old = _beside(target), _beside(target)
-    try:
-        with naming(path):
-            draft.mkdir()
-            yield draft
-            if target.exists():
-                target.rename(old)
-            draft.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

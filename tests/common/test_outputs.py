@@ -1,3 +1,4 @@
+import errno
 import os
 import threading
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from msta._common import file_sets
 from msta._common.errors import InputError
 from msta._common.outputs import FolderKind, claim_file, claim_folder, claim_store
+from msta._common.writes import atomic_path
 
 KIND = FolderKind("notes", ("a.txt", "parts/*.txt"), lambda folder: [])
 OLD = {"a.txt": "old", "parts/1.txt": "old", "parts/2.txt": "old"}
@@ -53,7 +55,10 @@ def test_redirected_streams_count_as_their_files(tmp_path, monkeypatch):
         monkeypatch.setattr("sys.stdin", file)
         monkeypatch.setattr("sys.stdout", file)
         for out, source in (path, "-"), (None, path):
-            with pytest.raises(InputError, match="input"), claim_file(out, is_ours, inputs=[source]):
+            with (
+                pytest.raises(InputError, match="input"),
+                claim_file(out, is_ours, inputs=[source]),
+            ):
                 pass
 
 
@@ -175,3 +180,17 @@ def test_a_stop_at_any_step_leaves_no_mixture(tmp_path, monkeypatch, fault):
             ends.append(shown(out))
     assert all(end in (OLD, NEW) for end in ends)
     assert (ends[0], ends[-1]) == (OLD, NEW)
+
+
+def test_an_output_under_a_plain_file_names_that_file(tmp_path):
+    fill(tmp_path, {"a.txt": "mine"})
+    with pytest.raises(InputError, match=r"a\.txt is a file, not a folder"):
+        write(tmp_path / "a.txt/deep/out", NEW)
+
+
+def test_a_full_disk_under_pyav_names_the_output(tmp_path):
+    import av
+
+    with pytest.raises(OSError, match="No space") as caught, atomic_path(tmp_path / "a.mp4"):
+        raise av.error.OSError(errno.ENOSPC, "No space left on device")
+    assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, str(tmp_path / "a.mp4"))
