@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +13,11 @@ from .errors import InputError, some
 from .names import video_key
 from .progress import note
 from .records import MAX_TEXT, Split
-from .splits import SPLITS
+from .splits import row_split
 from .subtitles import TIMING, read_cues
 from .tables import VIDEO_COLUMN, column_key, locate, look_ahead, no_header, table_lines, table_rows
 from .text_files import file_title, is_stdin, join_lines, parse_json, place, shown
-from .times import as_count, parse_seconds, plain
+from .times import as_count, parse_seconds
 
 Lines = Iterator[tuple[int, str]]
 
@@ -30,7 +30,7 @@ _REQUIRED = {
 }
 _OPTIONAL = {
     "duration": ("video_duration", "duration_s"),
-    "split": ("subset", "set", "partition", "train_test", "train_val_test", "phase"),
+    "split": ("phase",),
     **dict.fromkeys(("captioner", "kind", "segment", "segments"), ()),
 }
 _UCA_LINE = re.compile(r"\s*(\S.{0,500}?)\s+(\d[\d:.,]*)\s+(\d[\d:.,]*)\s*##(.*)", re.DOTALL)
@@ -62,6 +62,7 @@ class CaptionFile:
     path: str | Path
     stride: float | None
     bad: BadRows
+    derived: list[str] = field(default_factory=list)  # the places of rows that are no captions
 
     def read(self, encoding: str) -> Iterator[Entry]:
         """Yield the file's entries."""
@@ -73,11 +74,18 @@ class CaptionFile:
             yield self._entry(self._own_video(), read_cues(lines, self.path, self.bad))
         elif _UCA_LINE.fullmatch(first):
             yield from self._uca_text(lines)
-        elif rows := table_rows(head, lines, self.path, _REQUIRED, _OPTIONAL, bad=self.bad):
+        elif rows := table_rows(
+            head, lines, self.path, _REQUIRED, _OPTIONAL, others=True, bad=self.bad
+        ):
             for where, row in rows:
                 yield from self._row(where, row)
         else:
             raise no_header(self.path, head, _REQUIRED)
+        if self.derived:
+            note(
+                f"Left out {len(self.derived):,} rows whose `kind` is summary or generated, the "
+                f"first at {self.derived[0]}."
+            )
 
     def _own_video(self) -> str:
         """The video that a file of one video's captions is named after."""
@@ -124,7 +132,7 @@ class CaptionFile:
         elif not isinstance(value, dict):
             self.bad.add(f"{where}: expected a JSON object, not {shown(value)}.")
         elif _is_row(value):
-            yield from self._row(where, _cells(value))
+            yield from self._row(where, value | _cells(value))
         elif isinstance(value.get("segments"), list):
             yield self._whisper(where, value)
         elif _is_by_frame(value):
@@ -140,13 +148,13 @@ class CaptionFile:
 
     def _row(self, where: str, row: Mapping[str, Any]) -> Iterator[Entry]:
         if row.get("kind") in ("summary", "generated"):  # a dataset, imported again
+            self.derived.append(where)
             return
         if missing := [column for column in _REQUIRED if column not in row]:
             self.bad.add(f"{where}: the caption has no {', '.join(missing)}.")
             return
         shared = {key: row.get(key) for key in ("duration", "captioner")}
-        if row.get("split"):
-            shared["split"] = SPLITS.get(plain(str(row["split"])))
+        shared["split"] = row_split(row)
         start, end = row["start"], row["end"]
         if start in (None, "") and row.get("segments"):
             start, shared["segments"] = (as_count(str(row.get(k))) for k in ("segment", "segments"))

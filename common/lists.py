@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .bad_rows import bad_rows
 from .errors import InputError, some
+from .folders import visible_files
 from .names import VIDEO_EXTENSIONS, video_key
 from .progress import note
 from .records import Split
@@ -53,7 +54,7 @@ def read_list(paths: Paths, encoding: str = "utf-8", *, split: Split | None = No
 
 
 def _in_folder(folder: Path) -> list[Entry]:
-    inside = sorted(file.relative_to(folder) for file in folder.rglob("[!.]*"))
+    inside = sorted(file.relative_to(folder) for file in visible_files(folder))
     return [(str(f), None) for f in inside if f.suffix[1:].lower() in ("npy", *VIDEO_EXTENSIONS)]
 
 

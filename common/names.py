@@ -100,7 +100,9 @@ def match_keys(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
         if not fork:
             return True
         a, b = set(_folders(one)), set(_folders(other))
-        if {_SIDES.get(folder) for folder in fork} == {"train", "test"}:
+        if any(
+            {_SIDES.get(x), _SIDES.get(y)} == {"train", "test"} for x, y in _upwards(one, other)
+        ):
             return False
         if (a - b) & telling and (b - a) & telling:
             return False
@@ -153,10 +155,13 @@ def _folders(key: str) -> list[str]:
     return key.casefold().split("/")[:-1]
 
 
+def _upwards(one: str, other: str) -> Iterable[tuple[str, str]]:
+    return zip(reversed(_folders(one)), reversed(_folders(other)), strict=False)
+
+
 def _fork(one: str, other: str) -> set[str]:
     """The two folders at which keys part, going up from the video; none if one key ends first."""
-    upwards = zip(reversed(_folders(one)), reversed(_folders(other)), strict=False)
-    return next(({a, b} for a, b in upwards if a != b), set())
+    return next(({a, b} for a, b in _upwards(one, other) if a != b), set())
 
 
 def _telling_folders(keys: list[str]) -> set[str]:

@@ -1,6 +1,8 @@
 """A table's split column, whatever it is called. One that cannot be read is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
 
 from .bad_rows import BadRows
 from .errors import InputError, some, suggest
@@ -58,6 +60,20 @@ def read_splits(
     return [], [None] * len(rows)
 
 
+def row_split(cells: Mapping[str, Any]) -> Split | None:
+    """The split that one row states under a header like `subset` or `is_train`, if any."""
+    titled = ((key.removeprefix(OTHER), cell) for key, cell in cells.items())
+    return _split_in(
+        tuple((h, str(cell)) for h, cell in titled if _is_split_title(h) and cell not in (None, ""))
+    )
+
+
+@lru_cache(maxsize=256)
+def _split_in(cells: tuple[tuple[str, str], ...]) -> Split | None:
+    row = "", {OTHER + header: cell for header, cell in cells}
+    return read_splits([row], BadRows(), needed=False)[1][0]
+
+
 def _holds_splits(cells: list[str]) -> bool:
     return 2 * sum(cell in SPLITS for cell in cells) >= sum(map(bool, cells)) > 0
 
@@ -69,6 +85,7 @@ def _splits_named(header: str) -> set[Split]:
     return {SPLITS[word] for word in words} if SPLITS.keys() >= words else set()
 
 
+@lru_cache(maxsize=256)
 def _is_split_title(header: str) -> bool:
     key = column_key(header)
     words = {word.rstrip("0123456789") for word in key.split("_")}

@@ -12,6 +12,7 @@ from .errors import InputError
 from .text_files import place, shown
 
 TIMING = re.compile(r"\s*[\d:.,]+\s*-->\s*[\d:.,]+(?:\s.*)?", re.DOTALL)
+_TIME = re.compile(r"(?<![\w:.,])(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:[.,](\d+))?")
 _NO_CUE = ("WEBVTT", "NOTE", "STYLE", "REGION")
 _WORD_TIME = re.compile(r"<[\d:.]{9,13}>")
 # What pysubs2 would take out of a sentence: as a tag, a line break, a time or a cue's number.
@@ -66,9 +67,8 @@ def _cue(where: str, timing: str, lines: list[str], web: bool) -> Cue:
     text = _WORD_TIME.sub("", "\n".join(lines))
     text = text if web else text.replace("&", "&amp;")
     text = _MISTAKEN.sub(lambda found: f"&#{ord(found[0][-1])};", text)
-    # pysubs2 reads WebVTT's `.50` as 50 ms.
-    times = re.sub(r"(?<=\.)\d{1,2}\b", lambda found: found[0].ljust(3, "0"), timing)
-    events = SSAFile.from_string(f"{times}\n{text}", "vtt" if web else "srt")
+    # As WebVTT in either case: pysubs2's SRT reader would take 100 hours for none.
+    events = SSAFile.from_string(f"{_TIME.sub(_in_full, timing)}\n{text}", "vtt")
     if len(events) != 1 or not TIMING.fullmatch(timing):
         example = f"00:00:01{'.' if web else ','}200"
         raise InputError(
@@ -77,6 +77,12 @@ def _cue(where: str, timing: str, lines: list[str], web: bool) -> Cue:
         )
     plain = (line.strip() for line in html.unescape(events[0].plaintext).split("\n"))
     return Cue(where, events[0].start / 1000, events[0].end / 1000, "\n".join(filter(None, plain)))
+
+
+def _in_full(time: re.Match[str]) -> str:
+    """pysubs2 reads `.50` as 50 ms, and skips a cue whose time has a comma or no fraction."""
+    hours, minutes, seconds, fraction = time.groups("0")
+    return f"{hours:0>2}:{minutes:0>2}:{seconds:0>2}.{fraction:0<3.3}"
 
 
 def _unrolled(cues: list[Cue]) -> list[Cue]:

@@ -16,6 +16,10 @@ from .progress import note
 
 SUFFIXES = (".xlsx", ".xlsm")
 MAX_CELLS = 20_000_000
+_UNREADABLE = (
+    *(BadZipFile, DamagedZip, EOFError, OSError, LookupError, SyntaxError, ValueError),
+    TypeError,  # openpyxl's answer to styles that some other programs write
+)
 
 Sheet = list[tuple[int, list[str]]]  # the rows that hold anything, with their numbers
 
@@ -56,7 +60,7 @@ def _filled_sheets(path: str | Path) -> dict[str, Sheet]:
             sheets = {sheet.title: _filled_rows(sheet, path) for sheet in book.worksheets}
         except InputError:
             raise
-        except (BadZipFile, DamagedZip, EOFError, OSError, LookupError, SyntaxError, ValueError):
+        except _UNREADABLE:
             raise InputError(
                 f"{path} is not a workbook that can be read: it is cut off, has a password, or is "
                 "another kind of file under this name. Save it again, as .xlsx or CSV."

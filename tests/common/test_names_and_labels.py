@@ -92,6 +92,7 @@ def test_keys_match_by_name_and_by_folder_only_among_namesakes():
     ("ours", "theirs", "pairs"),
     [
         (["train/1"], ["test/1"], {}),
+        (["train/videos/1"], ["test/frames/1"], {}),
         (["a/train/videos/1"], ["b/Test/videos/1"], {}),
         (["cam1/0", "cam1/1"], ["cam1/0", "cam2/0", "cam2/1"], {"cam1/0": "cam1/0"}),
         (["a/cam/1", "b/cam/1"], ["a/cam/1", "c/cam/1"], {"a/cam/1": "a/cam/1"}),

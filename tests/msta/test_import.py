@@ -302,3 +302,46 @@ class TestFaults:
             process.stdout.close()
             assert process.stderr.read().strip() == b""
             assert process.wait() != 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "video,start,end,text,is_train\na,0,1,x,0\nb,0,1,y,1\nc,0,1,z,\n",
+        "video,start,end,text,Subset\na,0,1,x,testing\nb,0,1,y,training\n",
+        '{"video": "a", "start": 0, "end": 1, "text": "x", "isTest": true}',
+    ],
+)
+def test_captions_may_state_their_split_as_labels_do(save, text):
+    with pytest.raises(InputError, match=r"in test, but the lists do not: a\."):
+        import_captions(save("c.txt", text), labels=save("l.csv", "video,label\na,1\nb,0\nc,0\n"))
+
+
+def test_rows_that_are_no_captions_are_counted(save, capsys):
+    path = save("c.csv", "video,start,end,text,kind\na,0,1,x,manual\na,1,2,y,generated\n")
+    assert texts(import_captions(path)) == [(0, 1, "x")]
+    assert "Left out 1 rows" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("times", "start", "end"),
+    [
+        ("00:01,000 --> 00:02,5", 1, 2.5),
+        ("0:00:01 --> 0:00:02 X1:40 X2:600", 1, 2),
+        ("100:00:01,000 --> 100:00:02.250", 360_001, 360_002.25),
+    ],
+)
+@pytest.mark.parametrize("header", ["", "WEBVTT\n\n"])
+def test_a_cues_times_may_be_written_loosely(save, header, times, start, end):
+    path = save("a.srt", f"{header}1\n{times}\nHi\n")
+    assert texts(import_captions(path)) == [(start, end, "Hi")]
+
+
+def test_a_folder_includes_its_links_but_nothing_hidden(tmp_path):
+    for name in ("site/Arson001", "far/Arson002", "site/.backup/Arson003"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nHi\n")
+        (tmp_path / f"{name}.mp4").touch()
+    (tmp_path / "site/linked").symlink_to(tmp_path / "far")
+    records = import_captions(tmp_path / "site", train_list=tmp_path / "site")
+    assert {r["video"]: r["split"] for r in records} == {"Arson001": "train", "Arson002": "train"}

@@ -7,6 +7,7 @@ from pathlib import Path
 from ._common.bad_rows import BadRows
 from ._common.caption_files import Caption, caption_records, read_captions
 from ._common.errors import InputError, some
+from ._common.folders import visible_files
 from ._common.labels import Role, assign_roles, label_from_name, read_roles
 from ._common.lists import Paths, several
 from ._common.names import VIDEO_EXTENSIONS, match_keys, nested_keys
@@ -143,10 +144,10 @@ def caption_paths(
             continue
         inside = [
             file
-            for file in sorted(Path(path).rglob("*"))
-            if not file.name.startswith((".", "~$"))  # the latter while Excel has a file open
+            for file in sorted(visible_files(Path(path)))
+            if not file.name.startswith("~$")  # Excel's, while it has a file open
             if file.suffix[1:].lower() not in VIDEO_EXTENSIONS
-            if not file.is_dir() and file.resolve() not in spared
+            if file.resolve() not in spared
         ]
         readable = [file for file in inside if file.suffix.lower() in _SUFFIXES]
         if not readable:
