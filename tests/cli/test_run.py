@@ -13,6 +13,7 @@ import tgmvad
 from msta.llm.model import Model
 from tgmvad.cli import app
 from tgmvad.config import read_config
+from tgmvad.layout import named_files
 from tgmvad.sample import CONFIG
 from tgmvad.stamps import method
 
@@ -380,3 +381,27 @@ def test_a_model_that_writes_nothing_abnormal_stops_only_a_run_that_asked_for_a_
     assert outcome.report.exists()
     assert '"generated"' not in (outcome.out / "dataset.jsonl").read_text()
     assert "Going on without generated sentences" in capsys.readouterr().err
+
+
+def test_every_part_of_a_split_model_is_an_input(tmp_path):
+    parts = [tmp_path / f"llm-0000{n}-of-00002.gguf" for n in (1, 2)]
+    for part in parts:
+        part.touch()
+    assert named_files({"model": parts[0]}) == list(map(str, parts))
+
+
+def test_videos_under_another_name_are_captioned_again(cameras, stored, monkeypatch):
+    captioned = []
+
+    def caption(videos, out, **_):
+        captioned.extend(videos)
+        (cameras / out).touch()
+        return SimpleNamespace(failed={})
+
+    monkeypatch.setattr(msbt, "caption", caption)
+    text = f"{VIDEOS}[extract]\nmodalities = 'flow'\n[msta]\nmodel = '{stored / 'llm.gguf'}'\n"
+    shutil.copytree(cameras / "videos", cameras / "gate")
+    for folder in ("videos", "videos", "gate"):
+        with pytest.raises(ValueError, match="is empty"):  # which spares the later steps
+            run(cameras, text.replace('"videos"', f'"{folder}"'))
+    assert captioned == ["videos", "gate"]

@@ -11,7 +11,7 @@ import msbt
 import msta
 from msbt.data.videos import is_index
 from msbt.video.owned import is_own_captions
-from msta.llm.files import check_name
+from msta.llm.files import check_name, parts_of
 
 from ._common.errors import InputError, some
 from ._common.outputs import FolderKind
@@ -40,9 +40,10 @@ def output_paths(plan: Config) -> dict[str, Path]:
 
 
 def named_files(settings: Mapping[str, Any]) -> list[str]:
-    """A step's settings that may name a file, perhaps after a prefix as in i3d:weights.pt."""
+    """The files that a step's settings name, perhaps after a prefix as in i3d:weights.pt."""
     values = [str(settings[key]) for key in _FILE_SETTINGS if key in settings]
-    return each([name for value in values for name in (value, value.partition(":")[2]) if name])
+    names = each([name for value in values for name in (value, value.partition(":")[2]) if name])
+    return [str(part) for name in names if os.path.exists(name) for part in parts_of(Path(name))]
 
 
 def _data_paths(plan: Config) -> list[str]:

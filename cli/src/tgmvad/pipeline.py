@@ -114,7 +114,7 @@ class _Pipeline:
         return {modality: [str(folder / modality)] for modality in modalities}
 
     def _seen_from_out(self, paths: list[str]) -> list[str]:
-        """Sidecars and the index hold relative paths, which a move of one side would break."""
+        """Outputs hold videos' names and relative paths, which a renaming or a move outdates."""
         out = self.plan.out.resolve()
         real = [Path(path).resolve() for path in paths]
         return [os.path.relpath(p, out) if p.drive == out.drive else str(p) for p in real]
@@ -154,7 +154,7 @@ class _Pipeline:
                 done = msbt.caption(self.videos, captions[0], cache=self.plan.cache, **settings)
                 _stop_if_damaged(done.failed)
 
-            self._step("caption", caption, self.videos)
+            self._step("caption", caption, self.videos, self._seen_from_out(self.videos))
 
         options = self.roles | {"stride": self.data.caption_stride, "skip_bad": self.data.skip_bad}
 

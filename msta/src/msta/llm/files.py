@@ -46,7 +46,7 @@ def find_model(model: str | Path) -> list[Path]:
         path = _from_hub(hub[1], hub[2])
     else:
         path = _built_in(name.lower())
-    return [_checked(part) for part in _parts(path)]
+    return [_checked(part) for part in parts_of(path)]
 
 
 def public_name(model: str | Path) -> str:
@@ -57,7 +57,8 @@ def public_name(model: str | Path) -> str:
     return name.lower() if name.lower() in BUILT_IN else name
 
 
-def _parts(path: Path) -> list[Path]:
+def parts_of(path: Path) -> list[Path]:
+    """Return all the files of a GGUF that may be split, given one of them."""
     if not (part := _PART.fullmatch(path.name)):
         return [path]
     stem, _, count = part.groups()
@@ -102,7 +103,7 @@ def _from_hub(repository: str, quantisation: str) -> Path:
             f"{repository} has no GGUF file named for {quantisation}{aside}. Take the quantisation "
             "from the end of a model's file name there, such as Q4_K_M, or give a file's path."
         )
-    if others := sorted(set(found) - set(_parts(found[0]))):
+    if others := sorted(set(found) - set(parts_of(found[0]))):
         note(f"Using {found[0].name} of {repository}, and not {some(p.name for p in others)}.")
     return found[0]
 
