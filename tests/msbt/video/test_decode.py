@@ -44,7 +44,7 @@ def test_a_variable_rate_keeps_each_frame_at_its_time(tmp_path_factory, write_vi
     for position, number in enumerate(numbers(footage)):
         earliest, latest = (
             np.searchsorted(times, (position + slack) / footage.fps, "right") - 1
-            for slack in (-1.01, 1.01)
+            for slack in (-1.01, 1.01 + steps.count(0.01))  # only a rush comes early
         )
         assert earliest <= number <= latest
     assert footage.count / footage.fps > times[-1] - 1 / footage.fps
@@ -97,14 +97,19 @@ def test_jitter_and_pauses_cost_no_frame(fps, jitter, seed):
     times = (np.arange(400) + chance.uniform(-jitter, jitter, 400)) / fps + pauses
     rate = choose_rate(times, [400 / times[-1]], 0.001)
     assert rate == pytest.approx(fps, rel=0.05)
-    grid = Grid(rate, 3600, times[0])
-    for time in times:
-        assert grid.place(time, None)[1]
-        assert abs(grid.count - 1 - (time - times[0]) * rate) < 1
+    stays = [stay for _, stay in Grid(rate, 3600, times[0]).fill(enumerate(times))]
+    assert np.cumsum([0, *stays[:-1]]) == pytest.approx((times - times[0]) * rate, abs=2)
 
 
-def test_a_brief_rush_of_frames_is_counted(tmp_path, write_video):
-    times = np.cumsum([0, *[0.04] * 15, 0.3, *[0.004] * 8, *[0.04] * 15])
+@pytest.mark.parametrize("gap", [0.004, 0.02])
+def test_a_rush_after_a_stall_costs_no_frame_and_keeps_the_rate(tmp_path, write_video, gap):
+    times = np.cumsum([0, *[0.04] * 15, 0.36 - 8 * gap, *[gap] * 8, *[0.04] * 15])
+    footage = Footage(write_video(tmp_path / "a.mkv", numbered(40), times=times), 7)
+    assert (numbers(footage), footage.fps, footage.remarks) == (list(range(40)), 25, [])
+
+
+def test_a_brief_rush_with_no_room_is_counted(tmp_path, write_video):
+    times = np.cumsum([0, *[0.04] * 16, *[0.004] * 8, *[0.04] * 15])
     footage = Footage(write_video(tmp_path / "a.mkv", numbered(40), times=times), 7)
     lost = 40 - len(seen(footage))
     assert footage.fps == 25

@@ -69,7 +69,8 @@ def test_a_folder_of_frames_may_have_folders_in_it(tmp_path, count, inner, video
 @pytest.mark.parametrize(
     "patterns",
     [("gateA_{:03}.png", "gateB_{:03}.png"), ("cam1_{}.png", "cam2_{}.png"),
-     ("01_0014_{:03}.png", "01_0015_{:03}.png"), ("{}.png", "{}_mask.png"), ("{}.png", "{}.bmp")],
+     ("01_0014_{:03}.png", "01_0015_{:03}.png"), ("{}.png", "{}_mask.png"), ("{}.png", "{}.bmp"),
+     ("ch1_20240131_08000{}.png", "ch2_20240131_08001{}.png")],
 )  # fmt: skip
 def test_several_videos_frames_in_one_folder_are_refused(tmp_path, patterns):
     write_images(tmp_path, [pattern.format(i) for pattern in patterns for i in range(3)])
@@ -96,3 +97,8 @@ def test_folders_of_masks_are_named_and_not_read(tmp_path, capsys):
         assert "Test001_gt" in capsys.readouterr().err
     assert "ski_mask" in find_videos(tmp_path)
     assert set(find_videos(tmp_path / "Test001_gt")) == {"Test001_gt"}
+
+
+def test_a_number_before_the_date_may_be_the_frames_own(tmp_path):
+    write_images(tmp_path, [f"{i}_2024-01-31_08-00-00.png" for i in range(4)])
+    assert len(list(Footage(tmp_path, 30))) == 4

@@ -4,9 +4,8 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise, repeat
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -44,7 +43,6 @@ __all__ = [
 ]
 
 LEAD_SECONDS = 0.25  # sound that starts less before the picture is its encoder warming up
-_END: tuple[Any, None] = None, None
 
 
 class Footage:
@@ -165,12 +163,9 @@ class Footage:
             self.origin = start = start - lead * (LEAD_SECONDS < lead < self.longest_pause)
         grid = Grid(self.fps, self.longest_pause, start)
         shown = None
-        for (decoded, time), (_, following) in pairwise(chain([first], frames, [_END])):
-            frame = VideoFrame(decoded, scaler)
-            repeats, placed = grid.place(time, following)
-            yield from repeat(shown or frame, repeats)
-            yield from repeat(frame, placed)
-            shown = frame
+        for decoded, places in grid.fill(chain([first], frames)):
+            shown = VideoFrame(decoded, scaler)
+            yield from repeat(shown, places)
         if shown and survey.stamped:
             # A still last frame states its stay. Reordered frames may carry each other's.
             stay = float((decoded.duration or 0) * (stream.time_base or 0))

@@ -13,6 +13,7 @@ MASK_COLOURS = 16  # a mask has at most so many
 _LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
 # In a date, a time or a decimal, the last number starts again though the video goes on.
 _CLOCK = re.compile(r"\d{10}|\d{6}[\W_T]\d|\d\d\D\d\d\D\d\d(?!\d)|\d\.\d")
+_DATE = re.compile(r"(?<!\d)(?:\d{10}|\d{8}\D\d|\d{4}\D\d\d\D\d\d(?!\d))")
 _MASK_WORD = re.compile(
     r"(?:^|[\W_])(?:gt|masks?|ground[\W_]?truths?|labels?|annotations?)(?=$|[\W_])", re.IGNORECASE
 )
@@ -40,7 +41,19 @@ def sequences(images: list[Path]) -> list[list[Path]]:
     for image in images:
         by_title[re.split(r"\d", image.stem.lower())[0]].append(image)
     titled = [group for group in by_title.values() if len(group) > 1]
-    return [part for group in titled for part in _by_counter(group)] or [images]
+    cameras = [part for group in titled for part in _by_camera(group)]
+    return [part for group in cameras for part in _by_counter(group)] or [images]
+
+
+def _by_camera(images: list[Path]) -> list[list[Path]]:
+    """Part `ch1_20240131_0800` from `ch2_20240131_0801`, by what stands before the date."""
+    cameras = defaultdict(list)
+    for image in images:
+        date = _DATE.search(image.stem)
+        cameras[image.stem[: date.start()] if date else None].append(image)
+    # What hardly ever repeats is the frame's own number.
+    several = None not in cameras and 2 * len(cameras) <= len(images)
+    return list(cameras.values()) if several else [images]
 
 
 def _by_counter(images: list[Path]) -> list[list[Path]]:

@@ -1,30 +1,63 @@
 """From the times at which frames were recorded to a constant rate that keeps those times."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .settings import SNIPPET
+
+T = TypeVar("T")
 
 MAX_FPS = 480  # above this, a container has stated its clock and not its frame rate
 ALIKE = 1.25  # gaps within this factor are counted together
 STEADY, JITTERED = 0.08, 0.45  # how far a gap strays, under a good clock and under a bad one
 HEADROOM = (1.01, 1.03)  # room for a camera whose clock wanders
 BURST_SECONDS = 0.5  # a shorter rush of frames is a network catching up, not a faster rate
+_END: tuple[Any, None] = None, None
 
 
 class Grid:
-    """Gives each recorded frame a place, `i / rate` seconds, within a frame of its own time."""
+    """Gives each recorded frame a place, `i / rate` seconds, near its own time."""
 
     def __init__(self, rate: float, longest_pause: float, start: float) -> None:
         self.rate, self.longest_pause = rate, longest_pause
         self.count = 0  # places filled
-        self.lost = 0  # frames that found their place taken
+        self.lost = 0  # frames that found no place
         self.leaps = 0  # times that the clock was set, forward or back
         self._offset, self._previous = start, -np.inf
 
-    def place(self, time: float | None, following: float | None) -> tuple[int, bool]:
-        """How often to repeat the frame before, and whether this one then has a place."""
+    def fill(self, timed: Iterable[tuple[T, float | None]]) -> Iterator[tuple[T, int]]:
+        """Each frame that is shown, and how many places it holds.
+
+        A rush of frames often follows a stall, and moves back into the places that the stall
+        left free. No frame moves by more than a snippet or BURST_SECONDS.
+        """
+        reach = min(int(BURST_SECONDS * self.rate), SNIPPET)
+        frames: deque[T] = deque()
+        stays: deque[int] = deque()
+        for (frame, time), (_, following) in pairwise(chain(timed, [_END])):
+            repeats, free = self._place(time, following)
+            if frames:
+                stays[-1] += repeats
+                repeats = 0
+            if not free:
+                held = [i for i, stay in enumerate(stays) if stay > 1 and reach]
+                if not held:
+                    self.lost += 1
+                    continue
+                stays[held[-1]] -= 1
+            frames.append(frame)
+            stays.append(1 + repeats)  # the first frame also fills the wait for it
+            if len(frames) > max(reach, 1):
+                yield frames.popleft(), stays.popleft()
+        yield from zip(frames, stays, strict=True)
+
+    def _place(self, time: float | None, following: float | None) -> tuple[int, bool]:
+        """How often to repeat the frame before, and whether this one's place is then free."""
         late = 0.0
         if time is not None:
             late = (time - self._offset) * self.rate - self.count
@@ -39,10 +72,9 @@ class Grid:
                     self._offset += late / self.rate
                     self.leaps += 1
                     late = 0.0
-        repeats, placed = max(int(late + 0.1), 0), late > -0.9
-        self.count += repeats + placed
-        self.lost += not placed
-        return repeats, placed
+        repeats, free = max(int(late + 0.1), 0), late > -0.9
+        self.count += repeats + free
+        return repeats, free
 
 
 def choose_rate(times: Sequence[float], stated: Iterable[float], tick: float) -> float | None:
@@ -101,7 +133,4 @@ def _burst_rate(times: NDArray[np.float64]) -> float:
 
 
 def _lost(times: NDArray[np.float64], rate: float) -> int:
-    grid = Grid(rate, np.inf, 0.0)
-    for time, following in pairwise(chain(times.tolist(), [None])):
-        grid.place(time, following)
-    return grid.lost
+    return len(times) - sum(1 for _ in Grid(rate, np.inf, 0.0).fill(enumerate(times.tolist())))
