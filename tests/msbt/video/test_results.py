@@ -189,3 +189,10 @@ def test_features_for_training_outlive_any_results_beside_them(out):
     for _ in range(2):
         predict(index=STORED / "out/videos.jsonl", out=out, footage="none")
     assert held(f"{out}/features") == features
+
+
+def test_each_video_has_subtitles_of_its_own_within_the_folder(tmp_path):
+    names = ["a:b", "a_b", "a%3Ab", "a/b", "a\\b", "a//b", "/a/b", "../a", "_/a", "./a", "a"]
+    files = {(tmp_path / outputs.subtitle_names(name)[0]).resolve() for name in names}
+    assert len(files) == len(names)
+    assert all(file.is_relative_to(tmp_path.resolve() / "subtitles") for file in files)

@@ -15,6 +15,9 @@ _COLUMNS = ("video", "start", "end", "peak", "score", "caption", "top_word")
 _LAST_COLUMNS = ("path", "start_snippet", "end_snippet", "peak_snippet")
 # SubRip has no escapes, and players obey <tags>, {\codes} and \N, so these get look-alikes.
 _INERT_IN_SRT = str.maketrans("<>{}\\", "\u2039\u203a\uff5b\uff5d\uff3c")
+# What could lead out of the folder is escaped as in an address. So is what looks like an escape,
+# or two videos could share a file.
+_UNSAFE = re.compile(r"[:\\]|(?<![^/])(?:/|\.+(?=/))|%(?=[0-9A-F]{2})")
 
 # All that each kind of file may hold, in any version, to know ours where no list names them.
 _FORMS = {
@@ -82,9 +85,7 @@ def _cell(text: str) -> str:
 
 def subtitle_names(video: str) -> list[str]:
     """A video's WebVTT and SubRip files, within the folder of results."""
-    # A name from somebody's index must not lead out of the folder.
-    parts = video.replace("\\", "/").replace(":", "_").split("/")
-    name = "/".join(part if part.strip(".") else "_" for part in parts)
+    name = _UNSAFE.sub(lambda found: "".join(f"%{ord(c):02X}" for c in found[0]), video)
     return [f"subtitles/{name}.events.{suffix}" for suffix in ("vtt", "srt")]
 
 
