@@ -209,3 +209,17 @@ def test_a_videos_only_timed_score_is_not_stretched_either(tmp_path, table):
     assert listed(read(tmp_path, table, [Video("gate", 1, "test", 60)])) == {"gate": [1]}
     with pytest.raises(InputError, match=r"cover 2\.0 s"):
         read(tmp_path, table, [Video("gate", 1, "test", 1800)])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "video,snippet,score,text,fused\nNA,1,0.5,a man runs,0.4\nNA,0,0,1,0.3\n",
+        'video,scores,text,fused\nNA,"[0, 0.5]",a man runs,"[0.3, 0.4]"\n',
+    ],
+)
+def test_a_tables_other_scores_are_read_and_its_captions_are_named(tmp_path, capsys, table):
+    streams = read(tmp_path, table, VIDEOS[1:])
+    found = {name: stream["NA"].values.tolist() for name, stream in streams.items()}
+    assert found == {"scores": [0, 0.5], "fused": [0.3, 0.4]}
+    assert "Left out the column text" in capsys.readouterr().err

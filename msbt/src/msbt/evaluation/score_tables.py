@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from .._common.bad_rows import BadRows
 from .._common.errors import InputError
+from .._common.progress import note
 from .._common.tables import Row
 from .._common.text_files import shown
 from .._common.times import as_count, parse_seconds
 
 MAIN = "scores"
+OTHER_STREAMS = ("text", "fused")
 ORDER = {
     "start_frame": ("frame_start",),
     "frame": ("frame_index", "frame_idx", "frame_id", "frame_number"),
@@ -34,13 +36,18 @@ def table_entries(rows: Iterable[Row], bad: BadRows) -> Iterator[Entry]:
     """Gather each video's rows, in the order of the first column of `ORDER` that is there."""
     firsts: dict[str, Row] = {}
     scores, positions = defaultdict(list), defaultdict(list)
+    others: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    unread: set[str] = set()
     order = previous = None
     for where, row in rows:
         name = row["video"]
         with bad:
             if row[MAIN].startswith("["):  # a whole list in a cell, as pandas saves it
-                listed = [parse_number(cell, where) for cell in row[MAIN].strip("[]").split(",")]
-                yield where, row | {MAIN: listed}
+                lists = {
+                    s: row[s].strip("[]").split(",") for s in (MAIN, *OTHER_STREAMS) if s in row
+                }
+                listed = [parse_number(cell, where) for cell in lists.pop(MAIN)]
+                yield where, row | {MAIN: listed} | _numeric(lists, unread)
                 continue
             if not firsts:
                 order = next((column for column in ORDER if column in row), None)
@@ -52,6 +59,8 @@ def table_entries(rows: Iterable[Row], bad: BadRows) -> Iterator[Entry]:
                 )
             firsts.setdefault(name, (where, row))
             scores[name].append(parse_number(row[MAIN], where))
+            for stream in row.keys() & OTHER_STREAMS:
+                others[name][stream].append(row[stream])
             if order is not None:
                 positions[name].append(_position(order, row[order], where))
     if bad.faults:  # the rows that are left would only seem to have gaps
@@ -60,9 +69,11 @@ def table_entries(rows: Iterable[Row], bad: BadRows) -> Iterator[Entry]:
     gaps = [np.ptp(own) / (len(own) - 1) for own in positions.values() if own[1:]]
     for name, (where, row) in firsts.items():
         with bad:
-            entry = {"video": name, MAIN: np.array(scores[name]), "stride": row.get("stride")}
+            streams = {MAIN: scores[name]} | _numeric(others[name], unread)
+            entry: dict[str, Any] = {"video": name, "stride": row.get("stride"), **streams}
             if order is not None:
-                entry[MAIN] = entry[MAIN][np.argsort(positions[name])]
+                ranks = np.argsort(positions[name])
+                entry |= {stream: np.take(own, ranks).tolist() for stream, own in streams.items()}
                 step = _step(order, np.sort(positions[name]), f"{where}: the rows of {shown(name)}")
                 # A video's only row must not be stretched over it either.
                 if step is None and order == "start" and row.get("end"):
@@ -73,6 +84,19 @@ def table_entries(rows: Iterable[Row], bad: BadRows) -> Iterator[Entry]:
                 elif order != "snippet":
                     entry["stride"] = entry["stride"] or step
             yield where, entry
+    for stream in sorted(unread):
+        note(f"Left out the column {stream}, since not all of its cells are numbers.")
+
+
+def _numeric(columns: dict[str, list[str]], unread: set[str]) -> dict[str, list[float]]:
+    """The columns that hold scores. The others, such as captions under `text`, join `unread`."""
+    found = {}
+    for stream, cells in columns.items():
+        try:
+            found[stream] = [parse_number(cell, stream) for cell in cells]
+        except InputError:
+            unread.add(stream)
+    return found
 
 
 def _position(order: str, cell: str, where: str) -> float:
