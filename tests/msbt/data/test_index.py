@@ -218,3 +218,15 @@ def test_rows_that_changed_since_they_were_extracted_are_refused(save):
     save("rgb/a.npy", rows * 0)
     with pytest.raises(InputError, match="changed since `msbt extract`"):
         build_index({"rgb": "rgb"})
+
+
+def test_modalities_from_before_and_after_a_video_changed_are_refused(save):
+    def index(source, content):
+        for modality, *made_from in (("rgb", "a.mp4", "old"), ("flow", source, content)):
+            sidecar = Sidecar(112, 25.0, 16, {}, Path(made_from[0]), {"content": made_from[1]})
+            write_sidecar(save(f"{modality}/a.npy", 7), sidecar)
+        return build_index({"rgb": "rgb", "flow": "flow"})
+
+    assert len(index("a.mp4", "old")) == len(index("blurred/a.mp4", "new")) == 1
+    with pytest.raises(InputError, match=r"a\.mp4 changed between"):
+        index("a.mp4", "new")

@@ -10,6 +10,8 @@ from .videos import Video, same_length
 
 Span = tuple[int, int]
 
+NO_SPAN = (-1, 0)  # as both start and end, these say that a video has no event
+
 
 @dataclass
 class Truth:
@@ -35,7 +37,7 @@ class Truth:
                 "left over. Add the span's end, or remove the number."
             )
         for start, end in zip(ends[::2], ends[1::2], strict=True):
-            if (start, end) == (-1, -1):
+            if start == end and start in NO_SPAN:
                 continue
             if start < 0 or end < start:
                 raise InputError(

@@ -139,8 +139,11 @@ def _describe(
             for modality, paths in own.items():
                 with bad:
                     described[key][modality], sidecar = _read(paths)
-                    if sidecar:
-                        sidecars.setdefault(key, sidecar)
+                    if sidecar and _changed_between(sidecars.setdefault(key, sidecar), sidecar):
+                        bad.add(
+                            f"{paths[0]}: {sidecar.source} changed between the extraction of one "
+                            "modality and another. Run `msbt extract` again for all of them."
+                        )
             advance(1)
     recounted = [
         k for k, s in sidecars.items() if not same_length(s.frames, frames.get(k, s.frames))
@@ -154,6 +157,11 @@ def _describe(
         for key, chosen in choose_strides(bare, frames, stride).items():
             described[key][modality] = chosen
     return described, sidecars
+
+
+def _changed_between(one: Sidecar, other: Sidecar) -> bool:
+    contents = {s.stamp.get("content") for s in (one, other) if isinstance(s.stamp, dict)}
+    return one.source == other.source and len(contents - {None}) > 1
 
 
 def _read(paths: list[Path]) -> tuple[Features, Sidecar | None]:

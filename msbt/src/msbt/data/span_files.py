@@ -12,7 +12,7 @@ from .._common.progress import note
 from .._common.tables import OTHER, Row, column_key, locate, look_ahead, table_lines, table_rows
 from .._common.text_files import place, shown
 from .._common.times import as_count, check_rate, parse_seconds, plain
-from .ground_truth import Truth
+from .ground_truth import NO_SPAN, Truth
 from .json_values import is_json
 from .span_columns import FACTS, FRAMES, IN_FRAMES, IN_SECONDS, VIDEO, json_rows
 from .videos import MAX_FRAMES
@@ -113,7 +113,13 @@ def _add_row(truth: Truth, row: dict[str, str], where: str) -> bool:
         truth.fps = _rate(row["fps"], where)
     own = _row_spans(row, where)
     label, category = row.get("label", ""), row.get("category", "")
+    stated = as_count(label) == 1 or bool(_ABNORMAL.fullmatch(column_key(label)))
     if as_count(label) == 0 or any(_NORMAL.fullmatch(column_key(c)) for c in (label, category)):
+        if stated:
+            raise InputError(
+                f"{where}: the label {label} means abnormal, but the class {category} means "
+                "normal. Mend one of them."
+            )
         return own.marked
     if as_count(label) not in (None, 1):
         raise InputError(
@@ -124,7 +130,6 @@ def _add_row(truth: Truth, row: dict[str, str], where: str) -> bool:
             f"{where}: the class 0 may mean normal or a kind of event. Write its name, or add a "
             "column named label that holds 0 (normal) or 1."
         )
-    stated = as_count(label) == 1 or bool(_ABNORMAL.fullmatch(column_key(label)))
     truth.abnormal |= stated
     truth.spans += own.spans
     truth.seconds += own.seconds
@@ -145,6 +150,8 @@ def _row_spans(row: dict[str, str], where: str) -> Truth:
         own.add_frames(_wholes(cells, where), 0, where)
         return own
     start, end = (parse_seconds(cell, where) for cell in cells)
+    if start == end and start in NO_SPAN:
+        return own
     if end <= start:
         raise InputError(f"{where}: the span from {start} s to {end} s is empty. Mend it.")
     return Truth(seconds=[(start, end)])
