@@ -11,8 +11,8 @@ import msbt
 import msta
 from msbt.commands import grid as options
 from msbt.commands.fit import Device, Preset, Videos
+from msbt.experiments.variants import Variant, variants
 from msbt.settings import Settings, fit_settings
-from msbt.training.variants import Variant, variants
 from msta.settings import GenerateSettings, LabelSettings, SummarizeSettings
 
 from ._common.command import options_from

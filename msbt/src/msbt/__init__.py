@@ -9,19 +9,19 @@ if TYPE_CHECKING:
     from .data.videos import read_index as read_index
     from .data.videos import write_index as write_index
     from .evaluation.evaluate import evaluate as evaluate
+    from .experiments.grid import grid as grid
     from .models.fusion import MSBT as MSBT
     from .models.windows import in_windows as in_windows
     from .prediction.predict import predict as predict
     from .runs import load_run as load_run
     from .scoring import score_videos as score_videos
     from .training.fit import fit as fit
-    from .training.grid import grid as grid
     from .video.caption import caption as caption
     from .video.extract import extract as extract
 
 _EXPORTS = {
     "fit": "training.fit",
-    "grid": "training.grid",
+    "grid": "experiments.grid",
     "load_run": "runs",
     "score_videos": "scoring",
     "build_index": "data.indexing",

@@ -9,8 +9,8 @@ import msbt
 from msbt._common.errors import InputError
 from msbt._common.records import write_records
 from msbt.cli import app
+from msbt.experiments.variants import variants
 from msbt.training import loop
-from msbt.training.variants import variants
 
 
 @pytest.fixture(scope="module")

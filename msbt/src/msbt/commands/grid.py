@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from .._common.command import options_from
 from .._common.errors import InputError
+from ..experiments.variants import as_table
 from ..settings import Settings
-from ..training.variants import as_table
 from .fit import Device, Preset, Videos
 
 Out = Annotated[Path, Option("--out", "-o", help="The folder for the runs and their results.")]
@@ -51,7 +51,7 @@ def grid(
     A variant may set any setting below, and preset, dataset=FILE|none, and captions=FILE|none,
     the captions to evaluate with.
     """
-    from ..training.grid import grid
+    from ..experiments.grid import grid
 
     lines = grid(
         dataset,

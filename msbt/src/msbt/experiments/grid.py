@@ -24,10 +24,10 @@ from ..evaluation.evaluate import evaluate
 from ..evaluation.settings import eval_settings
 from ..runs import is_run, load_run
 from ..settings import fit_settings
-from .checkpoints import fingerprint, stamps
-from .corpus import hold_out
-from .fit import fit, suited_settings
-from .text import encoder_identity
+from ..training.checkpoints import fingerprint, stamps
+from ..training.corpus import hold_out
+from ..training.fit import fit, suited_settings
+from ..training.text import encoder_identity
 from .variants import COUNTED_ROWS, Variant, variants
 
 
