@@ -19,7 +19,7 @@ from msbt._common.records import read_records
 from msbt.data import captions_by_video, load_features, read_index
 from msbt.models.text import TextEncoder
 from msbt.scoring import caption_cover
-from msbt.settings import Settings
+from msbt.settings import TextSettings
 
 
 def visual_scores(videos, trains, labels):
@@ -62,7 +62,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("captions", help="any dataset; its scores are not read")
     parser.add_argument("videos")
-    parser.add_argument("--text-encoder", default=Settings.text_encoder)
+    parser.add_argument("--text-encoder", default=TextSettings.text_encoder)
     given = parser.parse_args()
 
     torch.manual_seed(0)

@@ -20,7 +20,7 @@ import transformers
 
 from msbt._common.records import read_records
 from msbt.models.text import TextEncoder
-from msbt.settings import Settings
+from msbt.settings import Settings, fit_settings
 from msbt.training.text import fine_tune
 from msbt.training.workers import Workers
 
@@ -29,26 +29,26 @@ Steps = Iterator[Callable[[], object]]  # fine-tuning, and then embedding
 
 def with_msbt(texts: list[str], scores: list[float], settings: Settings, folder: Path) -> Steps:
     workers = Workers()
-    encoder = TextEncoder.pretrained(settings.text_encoder).to(workers.device)
+    encoder = TextEncoder.pretrained(settings.text.text_encoder).to(workers.device)
     yield lambda: fine_tune(encoder, texts, scores, settings, workers, folder)
-    yield lambda: encoder.embed(texts, mixed=settings.precision == "mixed")
+    yield lambda: encoder.embed(texts, mixed=settings.training.precision == "mixed")
 
 
 def with_trainer(texts: list[str], scores: list[float], settings: Settings, folder: Path) -> Steps:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(settings.text_encoder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(settings.text.text_encoder)
     trainer = transformers.Trainer(
         transformers.AutoModelForSequenceClassification.from_pretrained(
-            settings.text_encoder, num_labels=1, problem_type="multi_label_classification"
+            settings.text.text_encoder, num_labels=1, problem_type="multi_label_classification"
         ),
         transformers.TrainingArguments(
             str(folder),
             num_train_epochs=1,
-            per_device_train_batch_size=settings.text_batch,
-            per_device_eval_batch_size=settings.text_batch,
-            learning_rate=settings.text_rate,
+            per_device_train_batch_size=settings.text.text_batch,
+            per_device_eval_batch_size=settings.text.text_batch,
+            learning_rate=settings.text.text_rate,
             optim="adamw_torch_fused",
             max_grad_norm=0,
-            bf16=settings.precision == "mixed",
+            bf16=settings.training.precision == "mixed",
             use_cpu=not torch.cuda.is_available(),
             save_strategy="no",
             logging_strategy="no",
@@ -75,9 +75,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", help="what `msta import`, or any later stage, wrote")
     parser.add_argument("--texts", type=int, default=1024, help="the size of the sample")
-    parser.add_argument("--encoder", default=Settings.text_encoder)
-    parser.add_argument("--batch", type=int, default=Settings.text_batch)
-    parser.add_argument("--precision", choices=["full", "mixed"], default=Settings.precision)
+    parser.add_argument("--encoder", default=Settings().text.text_encoder)
+    parser.add_argument("--batch", type=int, default=Settings().text.text_batch)
+    parser.add_argument(
+        "--precision", choices=["full", "mixed"], default=Settings().training.precision
+    )
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
@@ -88,11 +90,11 @@ def main() -> None:
     sample = random.Random(0).sample(records, min(options.texts, len(records)))
     texts = [record["text"] for record in sample]
     scores = [float(record["video_label"] or 0) for record in sample]
-    settings = Settings(
+    settings = fit_settings(
         text_encoder=options.encoder,
         text_batch=options.batch,
         text_epochs=1,
-        text_layers=None,  # all of them, as Trainer does
+        text_layers=99,  # all of them, as Trainer does
         precision=options.precision,
     )
 

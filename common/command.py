@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 
 from .errors import is_input_error, is_out_of_memory
 from .progress import note
+from .settings import setting_fields
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,9 +73,8 @@ def options_from(*kinds: type) -> Callable[[F], F]:
         signature = inspect.signature(command, eval_str=True)
         parameters = {n: p for n, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
         for kind in kinds:
-            hints = typing.get_type_hints(kind)
-            for field in dataclasses.fields(kind):
-                parameters.setdefault(field.name, _option(field, hints[field.name]))
+            for name, field in setting_fields(kind).items():
+                parameters.setdefault(name, _option(field, field.type))
         command.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
         command.__annotations__ = {name: p.annotation for name, p in parameters.items()}
         return command

@@ -15,13 +15,24 @@ def setting(default: Any, help: str, *, low: float | None = None, high: float | 
     return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
 
 
+def setting_fields(kind: type) -> dict[str, dataclasses.Field[Any]]:
+    """A dataclass's settings by name, with those of any dataclasses that it is made of."""
+    found = {}
+    for field in dataclasses.fields(kind):
+        found |= setting_fields(part) if (part := _part(field)) else {field.name: field}
+    return found
+
+
+def _part(field: dataclasses.Field[Any]) -> type | None:
+    kind = field.default_factory
+    return kind if isinstance(kind, type) and dataclasses.is_dataclass(kind) else None
+
+
 def resolve(kind: type[S], presets: Presets, preset: str, given: Mapping[str, Any]) -> S:
     """Build settings from the defaults, then a preset, then `given`, in which None means unset."""
-    from pydantic import TypeAdapter, ValidationError
-
     if preset not in presets:
         raise InputError(f"There is no preset {preset!r}. {suggest(preset, presets)}")
-    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    fields = setting_fields(kind)
     values = dict(presets[preset])
     for key, value in given.items():
         name = key.replace("-", "_").lower()
@@ -29,8 +40,17 @@ def resolve(kind: type[S], presets: Presets, preset: str, given: Mapping[str, An
             raise InputError(f"There is no setting {key!r}. {suggest(name, fields)}")
         if value is not None:
             values[name] = value
+    return _build(kind, values)
+
+
+def _build(kind: type[S], values: Mapping[str, Any]) -> S:
+    from pydantic import TypeAdapter, ValidationError
+
+    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    own = {name: values[name] for name in fields if name in values}
+    own |= {name: _build(part, values) for name, field in fields.items() if (part := _part(field))}
     try:
-        settings = TypeAdapter(kind).validate_python(values)
+        settings = TypeAdapter(kind).validate_python(own)
     except ValidationError as error:
         fault = error.errors()[0]
         if not fault["loc"]:  # raised by the dataclass's own __post_init__

@@ -99,7 +99,7 @@ class TestExamples:
         for pipe in pipes(block("msbt.md", "sh"))[1:]:
             run(pipe)
             loaded = msbt.load_run("run")
-            found.append((loaded.settings.detector, len(loaded.modalities), loaded.detector.taught))
+            found.append((loaded.settings.network.detector, len(loaded.modalities), loaded.taught))
         assert found == [("msbt", 2, False), ("msbt", 2, True), ("tevad", 3, False)]
 
     def test_fit_from_python(self, capsys):

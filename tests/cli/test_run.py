@@ -174,7 +174,7 @@ def test_a_step_that_was_interrupted_runs_again(write_site, tmp_path, monkeypatc
         patch.setattr(msbt, "fit", interrupted)
         run(tmp_path, WITHOUT_TEXT + "seed = 1")
     assert run(tmp_path, WITHOUT_TEXT).ran == ["fit"]
-    assert msbt.load_run(tmp_path / "out/run").settings.seed == 0
+    assert msbt.load_run(tmp_path / "out/run").settings.training.seed == 0
 
 
 @pytest.fixture

@@ -64,8 +64,8 @@ def test_the_features_are_indexed_as_they_were():
 @pytest.mark.parametrize("case", ["captions", "no captions"])
 def test_the_run_gives_the_same_scores(case):
     run, videos = msbt.load_run(RUN, "cpu"), msbt.read_index(INDEX)
-    assert run.settings.contrast
-    assert max(video.rows for video in videos) > 2 * run.settings.window > 0
+    assert run.settings.scoring.contrast
+    assert max(video.rows for video in videos) > 2 * run.settings.scoring.window > 0
     facts = json.loads(Path(RUN, "run.json").read_text())
     assert run.threshold == facts["threshold"]
     assert run.threshold_without_captions == facts["threshold_without_captions"]

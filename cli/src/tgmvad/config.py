@@ -1,6 +1,5 @@
 """The TOML file of `tgmvad run`. All of it is checked before any step starts."""
 
-import dataclasses
 import os
 import tomllib
 from collections.abc import Callable, Mapping
@@ -17,7 +16,7 @@ from msbt.video import settings as video
 from msta import settings as llm
 
 from ._common.errors import InputError, is_input_error, suggest
-from ._common.settings import Presets, resolve
+from ._common.settings import Presets, resolve, setting_fields
 from ._common.text_files import read_text
 
 S = TypeVar("S")
@@ -146,16 +145,17 @@ def _config(document: dict[str, Any], stem: str) -> Config:
         steps[name] = _step(name, given | tables.get(name, {}))
 
     fitting = fit_settings(**{k: v for k, v in steps["fit"].items() if k != "device"})
-    wanted = None if fitting.modalities is None else parse_modalities(fitting.modalities)
+    named, last = fitting.training.modalities, fitting.text.stages
+    wanted = None if named is None else parse_modalities(named)
     _check_data(data)
     if data.videos:
         steps["extract"]["modalities"] = ",".join(_extracted(steps["extract"], wanted))
     scores_text = wanted is None or TEXT in wanted
     # Captions that are given teach the other modalities too, as in `msbt fit`.
     uses_text = bool(data.captions or data.dataset or (data.videos and scores_text))
-    learns = (scores_text or fitting.teaching) and fitting.stages in STAGES
+    learns = (scores_text or fitting.training.teaching) and last in STAGES
     needed = uses_text and learns and not data.dataset
-    stages = STAGES[: STAGES.index(fitting.stages) + 1] if needed else ()
+    stages = STAGES[: STAGES.index(last) + 1] if needed else ()
     if any("model" not in steps[stage] for stage in stages):
         raise InputError(
             'Name the LLM under [msta], as in model = "smollm2-360m". To do without text, give no '
@@ -185,7 +185,7 @@ def _keys(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _fields(kind: type) -> set[str]:
-    return {own.name for own in dataclasses.fields(kind)}
+    return set(setting_fields(kind))
 
 
 def _in(table: str, check: Callable[[], S]) -> S:

@@ -1,7 +1,6 @@
 """`tgmvad grid`: `msbt grid`, with msta's settings among those that vary."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +18,7 @@ from ._common.command import options_from
 from ._common.errors import InputError, suggest
 from ._common.outputs import check_files, claim_store
 from ._common.records import is_dataset
-from ._common.settings import resolve
+from ._common.settings import resolve, setting_fields
 
 STAGES: dict[str, type] = {
     "summarize": SummarizeSettings,
@@ -53,7 +52,7 @@ def run_grid(
     """
     listed = variants(rows, vary)
     split = [_split(variant.changes) for variant in listed]
-    base: dict[str, Any] = {f.name: settings.get(f.name) for f in fields(Settings)}
+    base: dict[str, Any] = {name: settings.get(name) for name in setting_fields(Settings)}
     base["preset"] = preset
     for _, own in split:  # before the LLM spends hours
         rest = {k: v for k, v in own.items() if k not in ("model", "captions")}

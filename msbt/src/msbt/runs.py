@@ -10,7 +10,7 @@ import csv
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,8 @@ from ._common.file_sets import digest, files_in
 from ._common.outputs import FolderClaim, FolderKind
 from ._common.text_files import parse_json, read_text
 from .integrity import changed_files, is_finite, zeroed_files
-from .models.detector import Detector
+from .modalities import TEXT
+from .models.detector import Detector, Scaler
 from .models.precision import choose_device
 from .models.text import TextEncoder
 from .settings import Settings, fit_settings
@@ -45,18 +46,16 @@ _DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RuntimeError, OSErro
 
 @dataclass(frozen=True)
 class Run:
-    """A trained detector. Both thresholds keep to `settings.false_alarm_rate`."""
+    """A trained detector. Both thresholds keep to the settings' `false_alarm_rate`."""
 
+    settings: Settings
     detector: Detector
     encoder: TextEncoder | None
     extractors: dict[str, Any]  # by modality: what made its features or captions, where known
+    taught: bool = False  # whether caption scores were targets for snippets
     threshold: float = 0.5
     threshold_without_captions: float = 0.5
     training: dict[str, Any] = field(default_factory=dict)  # facts for people; scoring needs none
-
-    @property
-    def settings(self) -> Settings:
-        return self.detector.settings
 
     @property
     def widths(self) -> dict[str, int]:
@@ -67,13 +66,27 @@ class Run:
         return tuple(self.widths)
 
     @property
+    def stored(self) -> list[str]:
+        """The modalities that come as features. Ready-made text features are among them."""
+        return [name for name in self.modalities if name != TEXT or self.encoder is None]
+
+    @property
     def device(self) -> torch.device:
         return next(self.detector.parameters()).device
 
     @property
     def scores_text(self) -> bool:
         """Whether captions get a score of their own, which takes a fine-tuned encoder."""
-        return self.encoder is not None and self.settings.stages != "none"
+        return self.encoder is not None and self.settings.text.stages != "none"
+
+    def scaler(self, modality: str) -> Scaler:
+        """What turns a modality's features into the detector's input."""
+        return self.detector.scaler(modality)
+
+
+def new_detector(widths: Mapping[str, int], settings: Settings, *, taught: bool) -> Detector:
+    """An untrained detector. Only contrast uses the heads that place an event."""
+    return Detector(widths, settings.network, places=taught and settings.scoring.contrast)
 
 
 def run_files(folder: str | Path) -> list[Path]:
@@ -113,9 +126,9 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
     """Write a run whole or not at all, in place of any in the folder. Other files there stay."""
     facts = {
         "format": FORMAT,
-        "settings": asdict(run.settings),
+        "settings": run.settings.flat(),
         "widths": list(run.widths.items()),  # a list, because their order matters
-        "taught": run.detector.taught,
+        "taught": run.taught,
         "encoder": run.encoder is not None,
         "extractors": run.extractors,
         "threshold": run.threshold,
@@ -165,11 +178,11 @@ def _read(folder: Path, facts: Any) -> Run:
     settings, weights = fit_settings(**facts["settings"]), folder / "detector.safetensors"
     # The fresh weights are replaced at once, and should not use up a caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        detector = Detector(dict(facts["widths"]), settings, taught=facts["taught"])
+        detector = new_detector(dict(facts["widths"]), settings, taught=facts["taught"])
         detector.load_state_dict(load_file(weights))
         encoder = None
         if facts["encoder"]:
-            encoder = TextEncoder.load(folder / "text", settings.text_pooling)
+            encoder = TextEncoder.load(folder / "text", settings.text.text_pooling)
     if "digests" not in facts:
         if not is_finite(detector) or (encoder is not None and not is_finite(encoder)):
             raise InputError("some weights are not finite")
@@ -179,4 +192,5 @@ def _read(folder: Path, facts: Any) -> Run:
     thresholds = float(facts["threshold"]), float(facts["threshold_without_captions"])
     if not all(map(math.isfinite, thresholds)):
         raise InputError("a threshold in run.json is not finite")
-    return Run(detector.eval(), encoder, dict(facts["extractors"]), *thresholds, facts["training"])
+    made_by, taught = dict(facts["extractors"]), facts["taught"]
+    return Run(settings, detector.eval(), encoder, made_by, taught, *thresholds, facts["training"])

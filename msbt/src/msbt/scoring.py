@@ -20,9 +20,10 @@ from .data import (
     feature_widths,
     load_features,
 )
+from .modalities import TEXT
+from .models.detector import top_mean
 from .models.windows import in_windows
 from .runs import Run
-from .settings import TEXT
 
 SMOOTHING_REACH = 4  # deviations
 ROWS_AT_ONCE = 8192
@@ -129,7 +130,7 @@ def score_variants(
     used = np.unique(cover.indices) if TEXT not in drop else np.empty(0, dtype=int)
     cover = cover[:, used]
     captioned = cover.sum(axis=1) > 0
-    alpha = run.settings.alpha if inputs.cover.nnz and TEXT not in drop else 1.0
+    alpha = run.settings.scoring.alpha if inputs.cover.nnz and TEXT not in drop else 1.0
 
     # Variants differ in a caption or two, so each distinct text gets one place.
     places: dict[str, int] = {}
@@ -174,10 +175,10 @@ def _stored(run: Run) -> list[str]:
 def _context(run: Run, start: int, end: int, rows: int) -> slice:
     """The rows that bear on the scores from `start` to `end`, from where a window begins."""
     settings = run.settings
-    if not settings.window:
+    if not settings.scoring.window:
         return slice(0, rows)
-    reach = settings.window + int(SMOOTHING_REACH * settings.smoothing) + 1
-    hop = max(settings.window // 2, 1)
+    reach = settings.scoring.window + int(SMOOTHING_REACH * settings.scoring.smoothing) + 1
+    hop = max(settings.scoring.window // 2, 1)
     return slice(max(start - reach, 0) // hop * hop, min(end + reach, rows))
 
 
@@ -191,15 +192,21 @@ def _fuse(
         for name in stored:
             x = features[name]
             features[name] = torch.zeros_like(x) if name in drop else detector.scaler(name)(x)
-        return detector.score(features)
+        output = detector(features)
+        if not run.settings.scoring.contrast:
+            return output.mean_logits.sigmoid()
+        top_k, leads = run.settings.training.top_k, output.leads
+        whether = top_mean(output.mean_logits, None, top_k).sigmoid()
+        level = (leads.mean(dim=-1) + top_mean(leads, None, top_k)) / 2
+        return whether[:, None] * (leads - level[:, None]).sigmoid()
 
     def score_crop(crop: int) -> Tensor:
         features = {} if text_rows is None else {TEXT: text_rows.to(run.device)}
         for name in stored:
             x = torch.from_numpy(load_features(video, name, crop, rows)).to(run.device)
             features[name] = x.expand(1 if text_rows is None else len(text_rows), -1, -1)
-        if run.settings.window:
-            return in_windows(score, features, run.settings.window)
+        if run.settings.scoring.window:
+            return in_windows(score, features, run.settings.scoring.window)
         return score(features)
 
     crops = [score_crop(crop) for crop in range(crop_count(video, stored))]
@@ -207,7 +214,7 @@ def _fuse(
 
 
 def _smooth(run: Run, scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    deviation = run.settings.smoothing
+    deviation = run.settings.scoring.smoothing
     if not deviation:
         return scores
     return gaussian_filter1d(scores, deviation, mode="nearest", truncate=SMOOTHING_REACH)

@@ -256,7 +256,12 @@ def test_the_command_trains_the_paper_preset_from_a_pipe(videos, dataset, tiny_e
     result = CliRunner().invoke(app, command, input=lines)
     assert (result.exit_code, result.stdout) == (0, "")
     settings = msbt.load_run(tmp_path / "run").settings
-    assert (settings.optimizer, settings.top_k, settings.tokens, settings.dim) == ("sgd", 9, 16, 8)
+    assert (
+        settings.training.optimizer,
+        settings.training.top_k,
+        settings.network.tokens,
+        settings.network.dim,
+    ) == ("sgd", 9, 16, 8)
 
 
 def test_videos_of_one_row_train_and_score(world, small, tmp_path):

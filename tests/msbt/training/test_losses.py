@@ -37,7 +37,9 @@ def test_tevads_loss_has_its_four_terms_and_chooses_rows_by_magnitude():
 def test_a_video_has_the_same_loss_alone_and_in_a_padded_batch(preset):
     torch.manual_seed(0)
     settings = fit_settings(preset, dim=8, teaching=1)
-    detector = Detector({"rgb": 5, "text": 3}, settings, taught=True).eval()
+    detector = Detector(
+        {"rgb": 5, "text": 3}, settings.network, places=settings.scoring.contrast
+    ).eval()
     features = {"rgb": torch.randn(2, 20, 5), "text": torch.randn(2, 20, 3)}
     text_scores, labels = torch.rand(2, 20), torch.ones(2)
     mask = torch.arange(20) < torch.tensor([[20], [4]])

@@ -76,7 +76,7 @@ def test_a_dropped_modality_counts_for_nothing(run, world):
 
 def test_the_blend_weighs_the_two_scores_by_alpha(run, world):
     scored = score_inputs(run, inputs_of(run, world, world.video("mix", "test", 24, (8, 12))))
-    alpha = run.settings.alpha
+    alpha = run.settings.scoring.alpha
     expected = alpha * scored.fused + (1 - alpha) * scored.text
     np.testing.assert_allclose(scored.blend, expected, atol=1e-6)
     assert scored.captioned.all()

@@ -44,7 +44,7 @@ def test_pickled_weights_are_not_loaded(tiny_encoder, tmp_path):
 
 def test_the_default_encoder_learns_soft_scores_and_carries_them_to_new_words(tmp_path):
     torch.manual_seed(0)
-    encoder = TextEncoder.pretrained(Settings.text_encoder)
+    encoder = TextEncoder.pretrained(Settings().text.text_encoder)
     texts = ["A man punches a clerk.", "A car explodes.", "A man waves.", "A car parks."]
     settings = fit_settings(text_epochs=15)
     fine_tune(encoder, texts, [0.9, 0.9, 0.0, 0.0], settings, Workers("cpu"), tmp_path)

@@ -137,11 +137,11 @@ def _cell(
     dataset, captions = (None if str(file).lower() == "none" else file for file in files)
     preset = given.pop("preset", "default")
     plain = fit_settings(preset, **given)
-    given["seed"] = plain.seed + repeat
+    given["seed"] = plain.training.seed + repeat
     # As `fit` will resolve them: on short clips, an unset setting and its usual default differ.
-    training, _ = hold_out(index.videos, plain.validation, given["seed"])
+    training, _ = hold_out(index.videos, plain.training.validation, given["seed"])
     settings = suited_settings(training, preset, given)
-    learned = fingerprint(vars(settings), encoder_identity(settings), _content(dataset), index.key)
+    learned = fingerprint(settings.flat(), encoder_identity(settings), _content(dataset), index.key)
     run = out / f"run-{learned}"
     measured = fingerprint(_content(captions), _content(scope["only"]), scope["split"])
     return _Cell(

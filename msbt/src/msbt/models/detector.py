@@ -6,13 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..settings import TEXT, Settings
+from ..modalities import TEXT
+from ..settings import NetworkSettings
 from .fusion import MSBT
 from .head import ScoringHead
 from .kernels import use_fast_kernels
 from .tevad import TEVAD
 
-# A row's standing in its video counts the logit that finds it and the one that places it thus.
+# The weights of a snippet's two logits in its lead: the one that places it, and the plain one.
 PLACE_WEIGHT, LOGIT_WEIGHT = 3.0, 0.5
 
 
@@ -22,6 +23,18 @@ class Output(NamedTuple):
     logits: Tensor  # (paths, B, T): is this row abnormal?
     places: Tensor | None = None  # (paths, B, T): of this video's rows, which are?
     fused: Tensor | None = None  # (B, T, width), for TEVAD's magnitude loss
+
+    @property
+    def mean_logits(self) -> Tensor:
+        """(B, T), over the paths."""
+        return self.logits.mean(dim=0)
+
+    @property
+    def leads(self) -> Tensor:
+        """(B, T): how far each snippet stands out. Only differences between snippets count."""
+        if self.places is None:
+            return self.mean_logits
+        return LOGIT_WEIGHT * self.mean_logits + PLACE_WEIGHT * self.places.mean(dim=0)
 
 
 class Scaler(nn.Module):
@@ -45,17 +58,19 @@ class Scaler(nn.Module):
 class Detector(nn.Module):
     """MSBT or TEVAD with its head, and the statistics of the features that it was trained on.
 
-    A `taught` detector also learns from caption scores where in a video its event lies.
+    With `places` it has second heads, which learn from caption scores where an event lies.
     """
 
-    def __init__(self, widths: Mapping[str, int], settings: Settings, *, taught: bool) -> None:
+    def __init__(
+        self, widths: Mapping[str, int], settings: NetworkSettings, *, places: bool
+    ) -> None:
         super().__init__()
-        self.widths, self.settings, self.taught = dict(widths), settings, taught
+        self.widths = dict(widths)
         self.scalers = nn.ModuleList(
             Scaler(width, root=settings.standardize and name != TEXT)
             for name, width in widths.items()
         )
-        outputs = 2 if taught and settings.contrast else 1
+        outputs = 2 if places else 1
         own = sum(width for name, width in widths.items() if name != TEXT)
         self.tevad = self.fusion = None
         self.heads, self.direct = nn.ModuleList(), nn.ModuleList()
@@ -92,22 +107,6 @@ class Detector(nn.Module):
             paths.append([mlp(own) for mlp in self.direct])
         return Output(*(torch.stack(each).float() for each in zip(*paths, strict=True)))
 
-    def score(self, features: Mapping[str, Tensor]) -> Tensor:
-        """Return the fused score `s`, (B, T), of scaled features that have no padding."""
-        output = self(features)
-        logits = output.logits.mean(dim=0)
-        if not self.settings.contrast:
-            return logits.sigmoid()
-        # Labels for whole videos teach a network to raise every row of a video whose scene looks
-        # like trouble. So its highest rows say whether there is an event, and only a row's lead
-        # over the others, in which the scene cancels out, says where.
-        whether = top_mean(logits, None, self.settings.top_k).sigmoid()
-        lead = logits
-        if output.places is not None:
-            lead = LOGIT_WEIGHT * logits + PLACE_WEIGHT * output.places.mean(dim=0)
-        level = (lead.mean(dim=-1) + top_mean(lead, None, self.settings.top_k)) / 2
-        return whether[:, None] * (lead - level[:, None]).sigmoid()
-
 
 def top_rows(values: Tensor, mask: Tensor | None, k: int | None) -> Tensor:
     """Weights (..., B, T) that average each video's `k` highest real rows, or all if it has fewer.
@@ -140,7 +139,7 @@ class Concatenation(nn.Module):
         return torch.cat(rows, dim=-1)
 
 
-def _fusion(widths: Mapping[str, int], settings: Settings) -> MSBT | Concatenation:
+def _fusion(widths: Mapping[str, int], settings: NetworkSettings) -> MSBT | Concatenation:
     if settings.fusion == "concat":
         return Concatenation(widths, settings.dim)
     return MSBT(
@@ -159,7 +158,7 @@ def _fusion(widths: Mapping[str, int], settings: Settings) -> MSBT | Concatenati
     )
 
 
-def _head(width: int, settings: Settings) -> ScoringHead:
+def _head(width: int, settings: NetworkSettings) -> ScoringHead:
     return ScoringHead(
         width,
         width // settings.dim,
@@ -172,7 +171,7 @@ def _head(width: int, settings: Settings) -> ScoringHead:
     )
 
 
-def _mlp(width: int, settings: Settings) -> nn.Module:
+def _mlp(width: int, settings: NetworkSettings) -> nn.Module:
     return nn.Sequential(
         nn.Linear(width, settings.head_width),
         nn.ReLU(),

@@ -1,6 +1,6 @@
 """The text encoder: a sentence's vector, and its probability `p` of showing an anomaly."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from .pretrained import loading, pretrained, quietly
 # launching kernels, and a CPU on the tokens themselves.
 PASS_COST = {"cpu": 64, "cuda": 16_384}
 TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32_768}
+
+Embed = Callable[[Sequence[str]], tuple[Tensor, Tensor]]  # texts to vectors and probabilities
 
 
 class TextEncoder(nn.Module):

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ..data import row_edges
 from ..evaluation.events import Event
+from ..modalities import TEXT
 from ..runs import Run
 from ..scoring import Inputs, Scores, score_inputs, score_variants
-from ..settings import TEXT
 from .timeline import ExplainedEvent, Word
 
 K = TypeVar("K")
@@ -111,7 +111,7 @@ def _modality_parts(
         for name in names
     }
     if scores.text is not None and scores.captioned.any():
-        alpha = run.settings.alpha
+        alpha = run.settings.scoring.alpha
         parts = {name: alpha * part for name, part in parts.items()}
         parts[TEXT] += (1 - alpha) * scores.text[peaks]
     return parts

@@ -11,8 +11,8 @@ from .._common.progress import note
 from .._common.settings import resolve
 from ..data import Video, read_sidecar
 from ..data.layouts import describe
+from ..modalities import TEXT
 from ..runs import Run
-from ..settings import TEXT
 from ..video.caption import caption_with, write_captions
 from ..video.extract import extract_with
 from ..video.settings import CAPTION_PRESETS, MODALITIES, CaptionSettings, ExtractSettings

@@ -193,5 +193,5 @@ def _timeline(
 def _basis(run: Run, settings: PredictSettings) -> str:
     if settings.threshold is not None:
         return f"The threshold was given as {settings.threshold}."
-    rate = 100 * run.settings.false_alarm_rate
+    rate = 100 * run.settings.scoring.false_alarm_rate
     return f"The run's threshold aims at false alarms on {rate:g}% of normal frames."

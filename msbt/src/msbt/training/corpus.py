@@ -10,8 +10,8 @@ from .._common.errors import InputError, some, suggest
 from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
-from ..modalities import parse_modalities
-from ..settings import TEXT, Settings
+from ..modalities import TEXT, parse_modalities
+from ..settings import Settings
 from .screening import weak_modalities
 
 KINDS = {
@@ -37,9 +37,9 @@ class Corpus:
 
 def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: Settings) -> Corpus:
     """Check the inputs against each other, and set the validation videos aside."""
-    train, val = hold_out(videos, settings.validation, settings.seed)
+    train, val = hold_out(videos, settings.training.validation, settings.training.seed)
     known = train + val
-    modalities = _modalities(known, settings.modalities, has_dataset=records is not None)
+    modalities = _modalities(known, settings.training.modalities, has_dataset=records is not None)
     stored = [name for name in modalities if name != TEXT or records is None]
     widths = feature_widths(known, stored)
     captions, texts = {}, []
@@ -47,15 +47,21 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
         own = records_by_video(videos, records)  # refuses a dataset that trains on test videos
         texts = [record for video in train for record in own[video.name]]
         texts += [record for record in records if record["kind"] == "generated"]
-        texts = [r for r in texts if r["kind"] in KINDS[settings.stages] and r["score"] is not None]
-        if TEXT in modalities or (texts and settings.teaching):
+        texts = [
+            r for r in texts if r["kind"] in KINDS[settings.text.stages] and r["score"] is not None
+        ]
+        if TEXT in modalities or (texts and settings.training.teaching):
             captions = captions_by_video(known, records, among=videos)
             _check_texts(texts, settings)
-    if settings.screen and settings.modalities is None:
+    if settings.training.screen and settings.training.modalities is None:
         weak = weak_modalities(known, modalities, captions)
         modalities = [name for name in modalities if name not in weak]
         widths = {name: width for name, width in widths.items() if name not in weak}
-    if records is not None and TEXT not in modalities and not (texts and settings.teaching):
+    if (
+        records is not None
+        and TEXT not in modalities
+        and not (texts and settings.training.teaching)
+    ):
         note("The dataset is not used: text is not a modality, and teaches nothing.")
         captions, texts = {}, []
     extractors: dict[str, Any] = {name: known[0].features[name].extractor for name in widths}
@@ -125,12 +131,12 @@ def _modalities(videos: Sequence[Video], given: str | None, *, has_dataset: bool
 
 
 def _check_texts(texts: Sequence[Record], settings: Settings) -> None:
-    if settings.stages == "none":
+    if settings.text.stages == "none":
         return
     if len({record["score"] for record in texts}) < 2:
         raise InputError(
             "The dataset's training texts have no scores, or all the same one. Pipe it through "
             "`msta summarize` and `msta label`, or give --stages none to keep the encoder frozen."
         )
-    if missing := set(KINDS[settings.stages]) - {record["kind"] for record in texts}:
+    if missing := set(KINDS[settings.text.stages]) - {record["kind"] for record in texts}:
         note(f"The dataset has no scored {' or '.join(sorted(missing))} records; using the rest.")

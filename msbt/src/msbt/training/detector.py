@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from ..evaluation.metrics import auc
+from ..modalities import TEXT
 from ..models.detector import Detector, Output, top_mean
 from ..models.precision import mixed_precision
-from ..settings import TEXT, Settings
+from ..settings import Settings, TrainingSettings
 from .checkpoints import Checkpoint
 from .loop import Lesson, train
 from .losses import detector_loss
@@ -24,34 +25,37 @@ FEWEST_EPOCHS = 2
 
 def train_detector(
     detector: Detector,
+    settings: Settings,
     samples: Samples,
-    training: Sequence[int],
+    learned: Sequence[int],
     validation: Sequence[int],
     workers: Workers,
     checkpoint: Path,
+    *,
+    taught: bool,
 ) -> Checkpoint:
-    """Train on this process's `training` samples, and keep the epoch that validates best."""
-    settings, device = detector.settings, workers.device
+    """Train on this process's `learned` samples, and keep the epoch that validates best."""
+    training, device = settings.training, workers.device
     # On a CPU, these small layers are quicker in float32.
-    mixed = settings.precision == "mixed" and device.type != "cpu"
+    mixed = training.precision == "mixed" and device.type != "cpu"
 
     def run(batch: Batch) -> tuple[Output, Tensor]:
         with mixed_precision(device, mixed):
             output = detector(batch.features, batch.mask)
-        return output, detector_loss(output, batch, settings, taught=detector.taught)
+        return output, detector_loss(output, batch, settings, taught=taught)
 
     def loss(chosen: list[int]) -> Tensor:
         batch = samples.batch(chosen, device)
-        hide(batch.features, settings)
+        hide(batch.features, training)
         return run(batch)[1]
 
     def validate() -> dict[str, float]:
         found = []
-        batches = math.ceil(len(validation) / settings.batch)
+        batches = math.ceil(len(validation) / training.batch)
         for chosen in (validation[i::batches] for i in range(batches)):  # each has both classes
             batch = samples.batch(chosen, device)
             output, mean_loss = run(batch)
-            scores = top_mean(output.logits.mean(dim=0).sigmoid(), batch.mask, settings.top_k)
+            scores = top_mean(output.mean_logits.sigmoid(), batch.mask, training.top_k)
             for i, score in zip(chosen, scores.tolist(), strict=True):
                 found.append((samples.listed[i], score, mean_loss.item()))
         found = workers.gather(found)
@@ -64,47 +68,50 @@ def train_detector(
             figures["validation_auc"] = auc([label for _, label in crops], means)
         return figures
 
-    pools = [training]
-    if settings.detector == "tevad":
-        pools = [[i for i in training if samples.listed[i].label == label] for label in (0, 1)]
-    steps = math.ceil(sum(workers.gather([len(training)])) / settings.batch)
+    pools = [learned]
+    if settings.network.detector == "tevad":
+        pools = [[i for i in learned if samples.listed[i].label == label] for label in (0, 1)]
+    steps = math.ceil(sum(workers.gather([len(learned)])) / training.batch)
     held_out = sum(workers.gather([len({samples.listed[i].video for i in validation})]))
     lesson = Lesson(
         "detector",
         detector,
-        _optimizer(detector, settings),
+        _optimizer(detector, training),
         loss,
         pools=pools,
-        batch=settings.batch,
+        batch=training.batch,
         steps_an_epoch=steps,
-        epochs=settings.epochs or max(math.ceil(settings.steps / steps), FEWEST_EPOCHS),
-        schedule=settings.schedule,
-        seed=settings.seed,
+        epochs=training.epochs or max(math.ceil(training.steps / steps), FEWEST_EPOCHS),
+        schedule=training.schedule,
+        seed=training.seed,
         validate=validate if held_out else None,
         validation_videos=held_out,
     )
     return train(lesson, workers, checkpoint)
 
 
-def hide(features: dict[str, Tensor], settings: Settings) -> None:
+def hide(features: dict[str, Tensor], training: TrainingSettings) -> None:
     """Zero some of each video's columns and modalities, in place, but never all its modalities.
 
     The same columns go from every row, so that the differences between rows stay true.
     """
     first = next(iter(features.values()))
-    chances = [settings.text_dropout if n == TEXT else settings.modality_dropout for n in features]
-    if not any(chances) and not settings.feature_dropout:
+    chances = [training.text_dropout if n == TEXT else training.modality_dropout for n in features]
+    if not any(chances) and not training.feature_dropout:
         return
     shown = torch.rand(len(first), len(features)) >= torch.tensor(chances)
     shown |= ~shown.any(dim=1, keepdim=True)
     for x, own in zip(features.values(), shown.T, strict=True):
-        columns = torch.rand(len(x), x.shape[2]) >= settings.feature_dropout
-        scale = (columns & own[:, None]) / (1 - settings.feature_dropout)
+        columns = torch.rand(len(x), x.shape[2]) >= training.feature_dropout
+        scale = (columns & own[:, None]) / (1 - training.feature_dropout)
         x.mul_(scale[:, None].to(x.device))
 
 
-def _optimizer(detector: Detector, settings: Settings) -> torch.optim.Optimizer:
+def _optimizer(detector: Detector, training: TrainingSettings) -> torch.optim.Optimizer:
     kind = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam, "sgd": torch.optim.SGD}
-    return kind[settings.optimizer](
-        detector.parameters(), lr=settings.rate, weight_decay=settings.weight_decay, fused=True
+    return kind[training.optimizer](
+        detector.parameters(),
+        lr=training.rate,
+        weight_decay=training.weight_decay,
+        fused=True,
     )

@@ -13,10 +13,10 @@ from .._common.outputs import claim_folder
 from .._common.progress import note
 from .._common.records import Record, check_records, read_records
 from ..data import Video, read_index
-from ..models.detector import Detector
+from ..modalities import TEXT
 from ..models.text import TextEncoder
-from ..runs import ENCODER_FILES, RUN, Run, save_run
-from ..settings import CLIP_ROWS, FOR_CLIPS, SCORING_ONLY, TEXT, Settings, fit_settings
+from ..runs import ENCODER_FILES, RUN, Run, new_detector, save_run
+from ..settings import CLIP_ROWS, FOR_CLIPS, SCORING_ONLY, Settings, fit_settings
 from .checkpoints import fingerprint, stamps, unfinished
 from .corpus import Corpus, gather
 from .detector import train_detector
@@ -47,7 +47,7 @@ def fit(
     chosen, target = fit_settings(preset, **settings), Path(out).resolve()
     workers = Workers(device)
     inputs = [given for given in (dataset, videos) if isinstance(given, str | Path)]
-    inputs += [chosen.text_encoder, *Path(chosen.text_encoder).glob("*")]
+    inputs += [chosen.text.text_encoder, *Path(chosen.text.text_encoder).glob("*")]
     with claim_folder(out, RUN, inputs=inputs) if workers.leads else nullcontext() as claim:
         if claim and claim.ours and not overwrite:
             raise InputError(f"{out} holds a finished run. Give --overwrite, or another --out.")
@@ -90,9 +90,9 @@ def suited_settings(videos: Sequence[Video], preset: str, given: Mapping[str, An
     plain = fit_settings(preset, **given)
     rows = sorted(video.rows for video in videos)[9 * len(videos) // 10]
     defaults: dict[str, Any] = {}
-    if plain.window is None:  # inputs longer than in training shift the scores
-        defaults["window"] = min(rows, plain.rows)
-    if rows <= CLIP_ROWS and (preset, plain.detector) == ("default", "msbt"):
+    if plain.scoring.window is None:  # inputs longer than in training shift the scores
+        defaults["window"] = min(rows, plain.training.rows)
+    if rows <= CLIP_ROWS and (preset, plain.network.detector) == ("default", "msbt"):
         defaults |= FOR_CLIPS
     return fit_settings(preset, **defaults | {k: v for k, v in given.items() if v is not None})
 
@@ -126,31 +126,34 @@ def _train(
     texts, scores = [r["text"] for r in corpus.texts], [r["score"] or 0.0 for r in corpus.texts]
     taught_by = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     if corpus.captions:
-        torch.manual_seed(settings.seed)
-        encoder = TextEncoder.pretrained(settings.text_encoder, settings.text_pooling)
+        torch.manual_seed(settings.training.seed)
+        encoder = TextEncoder.pretrained(settings.text.text_encoder, settings.text.text_pooling)
         encoder.to(workers.device)
         widths[TEXT] = encoder.width
         if texts:
             curves += fine_tune(encoder, texts, scores, settings, workers, cache or folder).curve
         embed = embedder(encoder, settings, cache, taught_by)
 
-    torch.manual_seed(settings.seed)
+    torch.manual_seed(settings.training.seed)
     widths = {name: widths[name] for name in corpus.modalities}
-    detector = Detector(widths, settings, taught=bool(texts and settings.teaching))
-    if settings.standardize:
-        measure_features(detector, corpus, embed)
-    decisive = {name: value for name, value in vars(settings).items() if name not in SCORING_ONLY}
+    taught, most = bool(texts and settings.training.teaching), settings.training.rows
+    detector = new_detector(widths, settings, taught=taught)
+    if settings.network.standardize:
+        measure_features(detector, corpus, embed, most)
+    decisive = {name: value for name, value in settings.flat().items() if name not in SCORING_ONLY}
     key = fingerprint(decisive, taught_by, _identity(corpus))
     samples = Samples(widths, folder)
     with samples.file:
         training, validation = (
-            store(samples, own, corpus, detector, embed, speak=workers.leads)
+            store(samples, own, corpus, detector, embed, most, speak=workers.leads)
             for videos in (corpus.train, corpus.val)
             for own in [workers.share(sorted(videos, key=lambda video: video.label or 0))]
         )
         detector.to(workers.device)
         checkpoint = (cache or folder) / f"detector-{key}.safetensors"
-        trained = train_detector(detector, samples, training, validation, workers, checkpoint)
+        trained = train_detector(
+            detector, settings, samples, training, validation, workers, checkpoint, taught=taught
+        )
 
     facts = {
         "texts": len(texts),
@@ -160,7 +163,8 @@ def _train(
         "validation_videos": [video.name for video in corpus.val],
     }
     kept = encoder if TEXT in widths else None  # a mere teacher is not needed again
-    return Run(detector, kept, corpus.extractors, training=facts), curves + trained.curve
+    run = Run(settings, detector, kept, corpus.extractors, taught, training=facts)
+    return run, curves + trained.curve
 
 
 def _identity(corpus: Corpus) -> list[Any]:

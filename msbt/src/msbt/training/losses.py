@@ -23,11 +23,11 @@ def detector_loss(output: Output, batch: Batch, settings: Settings, *, taught: b
         loss = tevad_loss(output.logits[0], output.fused, batch.labels, mask, settings)
     else:
         loss = video_loss(
-            output.logits, top_rows(output.logits, mask, settings.top_k), batch.labels
+            output.logits, top_rows(output.logits, mask, settings.training.top_k), batch.labels
         )
     if taught:
         targets = batch.text_scores * batch.labels[:, None] * mask
-        loss = loss + settings.teaching * teaching_loss(output, targets, mask)
+        loss = loss + settings.training.teaching * teaching_loss(output, targets, mask)
     return loss
 
 
@@ -63,8 +63,8 @@ def tevad_loss(
     The n-th abnormal video is compared with the n-th normal one.
     """
     # Only training takes gradients, and only training hides rows from the choice.
-    magnitudes = F.dropout(fused.norm(dim=-1), settings.head_dropout, fused.requires_grad)
-    chosen = top_rows(magnitudes, mask, settings.top_k)
+    magnitudes = F.dropout(fused.norm(dim=-1), settings.network.head_dropout, fused.requires_grad)
+    chosen = top_rows(magnitudes, mask, settings.training.top_k)
     loss = video_loss(logits, chosen, labels)
 
     abnormal = labels == 1

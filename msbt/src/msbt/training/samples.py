@@ -15,11 +15,11 @@ from torch import Tensor
 
 from .._common.progress import progress
 from ..data import Video, crop_count, load_features
+from ..modalities import TEXT
 from ..models.detector import Detector
+from ..models.text import Embed
 from ..scoring import caption_cover
-from ..settings import TEXT
 from .corpus import Corpus
-from .text import Embed
 
 VIDEOS_FOR_STATISTICS = 512
 CAPTIONS_AT_ONCE = 2048
@@ -79,14 +79,14 @@ class Samples:
         )
 
 
-def measure_features(detector: Detector, corpus: Corpus, embed: Embed | None) -> None:
+def measure_features(detector: Detector, corpus: Corpus, embed: Embed | None, most: int) -> None:
     """Set the detector's means and deviations from an even spread of the training videos."""
     videos = corpus.train[:: -(-len(corpus.train) // VIDEOS_FOR_STATISTICS)]
     for name in detector.widths:
         scaler = detector.scaler(name)
         blocks: Iterator[Tensor]
         if name in corpus.widths:
-            blocks = (_shortened(video, name, 0, detector.settings.rows) for video in videos)
+            blocks = (_shortened(video, name, 0, most) for video in videos)
         else:
             assert embed is not None
             texts = [r["text"] for video in corpus.train for r in corpus.captions[video.name]]
@@ -108,11 +108,12 @@ def store(
     corpus: Corpus,
     detector: Detector,
     embed: Embed | None,
+    most: int,
     *,
     speak: bool,
 ) -> range:
     """Add every crop of the videos to `samples`, and return where they are."""
-    first, most = len(samples.listed), detector.settings.rows
+    first = len(samples.listed)
     with progress("Reading videos", len(videos)) if speak else nullcontext(int) as advance:
         for video, vectors, p in _embedded(videos, corpus, embed):
             cover = _averaging(video.rows, most) @ caption_cover(

@@ -13,7 +13,7 @@ from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, load_features
 from ..evaluation.metrics import auc
-from ..settings import TEXT
+from ..modalities import TEXT
 
 FOLDS = 5
 MOST_GROUPS = 100  # with more, the detector learns by itself what to ignore

@@ -1,7 +1,7 @@
 """Fine-tune the text encoder on the dataset's soft scores."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -9,15 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.precision import mixed_precision
-from ..models.text import TextEncoder
+from ..models.text import Embed, TextEncoder
 from ..settings import Settings
 from .checkpoints import Checkpoint, fingerprint, read_tensors, stamps, write_tensors
 from .loop import Lesson, train
 from .workers import Workers
 
 FEWEST_STEPS = 30
-
-Embed = Callable[[Sequence[str]], tuple[Tensor, Tensor]]  # to vectors and probabilities
 
 
 def fine_tune(
@@ -29,7 +27,7 @@ def fine_tune(
     cache: Path,
 ) -> Checkpoint:
     """Train the encoder by cross-entropy. Equal work found in `cache` is not repeated."""
-    steps = math.ceil(len(texts) / settings.text_batch)
+    steps = math.ceil(len(texts) / settings.text.text_batch)
     own = workers.share(range(len(texts))) or range(len(texts))
     tokens = encoder.tokenize([texts[i] for i in own])
     targets = torch.tensor([scores[i] for i in own], dtype=torch.float32, device=workers.device)
@@ -37,14 +35,14 @@ def fine_tune(
     def loss(batch: list[int]) -> Tensor:
         places: dict[tuple[int, ...], int] = {}  # equal texts pass through once
         wanted = [places.setdefault(tuple(tokens[i]), len(places)) for i in batch]
-        with mixed_precision(workers.device, settings.precision == "mixed"):
+        with mixed_precision(workers.device, settings.training.precision == "mixed"):
             _, logits = encoder(list(places))
         return F.binary_cross_entropy_with_logits(logits[wanted], targets[batch])
 
-    encoder.train_only(settings.text_layers)
+    encoder.train_only(settings.text.text_layers)
     groups = [
-        {"params": encoder.backbone.parameters(), "lr": settings.text_rate},
-        {"params": encoder.head.parameters(), "lr": settings.text_head_rate},
+        {"params": encoder.backbone.parameters(), "lr": settings.text.text_rate},
+        {"params": encoder.head.parameters(), "lr": settings.text.text_head_rate},
     ]
     lesson = Lesson(
         "text encoder",
@@ -52,11 +50,11 @@ def fine_tune(
         torch.optim.AdamW(groups, fused=True),
         loss,
         pools=[range(len(own))],
-        batch=settings.text_batch,
+        batch=settings.text.text_batch,
         steps_an_epoch=steps,
-        epochs=settings.text_epochs or math.ceil(FEWEST_STEPS / steps),
-        schedule=settings.schedule,
-        seed=settings.seed,
+        epochs=settings.text.text_epochs or math.ceil(FEWEST_STEPS / steps),
+        schedule=settings.training.schedule,
+        seed=settings.training.seed,
     )
     key = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     return train(lesson, workers, cache / f"text-{key}.safetensors")
@@ -69,7 +67,7 @@ def embedder(encoder: TextEncoder, settings: Settings, cache: Path | None, key: 
         path = cache and cache / f"vectors-{fingerprint(key, texts)}.safetensors"
         if path and (found := read_tensors(path)):
             return found[0]["vectors"], found[0]["p"]
-        vectors, p = encoder.embed(texts, mixed=settings.precision == "mixed")
+        vectors, p = encoder.embed(texts, mixed=settings.training.precision == "mixed")
         if path:
             write_tensors(path, {"vectors": vectors, "p": p})
         return vectors, p
@@ -79,11 +77,7 @@ def embedder(encoder: TextEncoder, settings: Settings, cache: Path | None, key: 
 
 def encoder_identity(settings: Settings) -> list[object]:
     """All that decides the trained encoder, apart from its texts."""
-    weights = stamps(*sorted(Path(settings.text_encoder).glob("*.safetensors")))
-    if settings.stages == "none":
-        frozen = settings.text_encoder, settings.text_pooling, settings.seed, settings.precision
-        return [frozen, weights]
-    shared = ("seed", "schedule", "precision")
-    chosen = {k: v for k, v in vars(settings).items() if k.startswith("text_") or k in shared}
-    del chosen["text_dropout"], chosen["text_temporal"]  # these two are the detector's
-    return [chosen, weights]
+    text, training = settings.text, settings.training
+    weights = stamps(*sorted(Path(text.text_encoder).glob("*.safetensors")))
+    own = {name: value for name, value in vars(text).items() if name != "stages"}
+    return [own, training.seed, training.schedule, training.precision, weights]

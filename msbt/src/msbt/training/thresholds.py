@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from .._common.progress import note
 from ..data import Video, row_edges
 from ..evaluation.events import threshold_for
+from ..modalities import TEXT
 from ..runs import Run
 from ..scoring import read_inputs, score_inputs
-from ..settings import TEXT
 from .corpus import Corpus
 from .workers import Workers
 
@@ -35,7 +35,7 @@ def with_thresholds(run: Run, corpus: Corpus, workers: Workers) -> Run:
             bare = score_inputs(run, inputs, drop=[TEXT]).blend
         found.append((video, blend, bare))
     scored, blends, bares = zip(*workers.gather(found), strict=True)
-    rate = run.settings.false_alarm_rate
+    rate = run.settings.scoring.false_alarm_rate
     return replace(
         run,
         threshold=_threshold(scored, blends, rate),

@@ -1,0 +1,42 @@
+"""The settings of training."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .._common.settings import setting
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """What the detector learns from, and how."""
+
+    modalities: str | None = setting(
+        None, "Such as text,rgb. By default all in the index, and text if a dataset is given."
+    )
+    screen: bool = setting(
+        True, "With few groups and no --modalities, leave out those that fail on a new group."
+    )
+    seed: int = setting(0, "Decides the validation videos and all of training.", low=0, high=2**32)
+    validation: float = setting(
+        0.1, "Share of training videos held out, if the index has no val videos.", low=0, high=0.5
+    )
+    precision: Literal["mixed", "full"] = setting(
+        "mixed", "Mixed trains in bfloat16 where the hardware makes that quicker."
+    )
+    rows: int = setting(200, "Longer training videos are averaged down to this many rows.", low=1)
+    epochs: int | None = setting(None, "By default 2, or enough for --steps.", low=1)
+    steps: int = setting(270, "The fewest steps, if --epochs is not given.", low=1)
+    batch: int = setting(32, "Videos a step. Each crop counts as a video.", low=2)
+    optimizer: Literal["adamw", "adam", "sgd"] = setting("adamw", "The detector's optimizer.")
+    rate: float = setting(1e-3, "The detector's learning rate.", low=0)
+    weight_decay: float = setting(0.01, "The detector's weight decay.", low=0)
+    schedule: Literal["linear", "constant"] = setting(
+        "linear", "Linear warms both learning rates up, then lowers them to 0."
+    )
+    top_k: int | None = setting(
+        None, "The highest rows, whose mean is a video's score. By default 1 + rows/16.", low=1
+    )
+    feature_dropout: float = setting(0.3, "Share of a video's columns hidden.", low=0, high=0.99)
+    modality_dropout: float = setting(0.1, "Chance of hiding a modality.", low=0, high=0.99)
+    text_dropout: float = setting(0.5, "Chance of hiding a video's captions.", low=0, high=0.99)
+    teaching: float = setting(1.0, "Weight of caption scores as targets for rows.", low=0)
