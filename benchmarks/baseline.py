@@ -18,7 +18,7 @@ from torch import nn
 from msbt._common.records import read_records
 from msbt.data import captions_by_video, load_features, read_index
 from msbt.models.text import TextEncoder
-from msbt.scoring import caption_cover
+from msbt.scoring.videos import caption_cover
 from msbt.settings import TextSettings
 
 

@@ -60,7 +60,7 @@ def peak_gigabytes() -> float:
 
 
 def score(run_folder: Path, video: Video, clock: Clock) -> str:
-    from msbt.scoring import score_videos
+    from msbt import score_videos
 
     run, captions = msbt.load_run(run_folder), make_captions(video)
     start = clock()

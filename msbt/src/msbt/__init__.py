@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from .models.windows import in_windows as in_windows
     from .prediction.predict import predict as predict
     from .runs import load_run as load_run
-    from .scoring import score_videos as score_videos
+    from .scoring import EventTracker as EventTracker
+    from .scoring import Snippets as Snippets
+    from .scoring import find_events as find_events
+    from .scoring.run_scorer import RunScorer as RunScorer
+    from .scoring.videos import score_videos as score_videos
     from .training.fit import fit as fit
     from .video.caption import caption as caption
     from .video.extract import extract as extract
@@ -23,7 +27,11 @@ _EXPORTS = {
     "fit": "training.fit",
     "grid": "experiments.grid",
     "load_run": "runs",
-    "score_videos": "scoring",
+    "score_videos": "scoring.videos",
+    "RunScorer": "scoring.run_scorer",
+    "Snippets": "scoring",
+    "EventTracker": "scoring",
+    "find_events": "scoring",
     "build_index": "data.indexing",
     "read_index": "data.videos",
     "write_index": "data.videos",

@@ -6,10 +6,9 @@ import pytest
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
-from msbt import evaluate, fit
+from msbt import evaluate, fit, score_videos
 from msbt.data import frame_labels
 from msbt.evaluation.table import as_text
-from msbt.scoring import score_videos
 
 from ..training.conftest import small, tiny_encoder, world  # noqa: F401
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from pytest import approx
 from sklearn import metrics as sk
 
-from msbt.evaluation.events import Event, find_events, threshold_for
 from msbt.evaluation.metrics import Curve, auc, average_precision
+from msbt.scoring import Event, EventTracker, find_events
+from msbt.scoring.thresholds import threshold_for
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 score = st.integers(-3, 3).map(float) | st.floats(-1e6, 1e6)  # with many ties
@@ -45,6 +46,18 @@ def test_events_are_the_stretches_above_the_threshold():
 def test_events_cover_what_is_above_the_threshold(scores, threshold):
     lengths = [len(list(run)) for above, run in groupby(scores, lambda s: s > threshold) if above]
     assert [event.end - event.start for event in find_events(scores, threshold)] == lengths
+
+
+@seeded
+@given(st.lists(st.lists(score, max_size=6), max_size=8), score, st.integers(0, 3))
+def test_the_tracker_finds_the_same_events_however_the_scores_arrive(pieces, threshold, gap):
+    tracker, scores, found = EventTracker(threshold, gap=gap), [], []
+    for piece in pieces:
+        found += tracker.push(piece)
+        scores += piece
+        recent = any(value > threshold for value in scores[-gap - 1 :])
+        assert (tracker.current is not None) == recent
+    assert found + tracker.close() == find_events(scores, threshold, gap=gap)
 
 
 @seeded

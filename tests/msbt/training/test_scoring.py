@@ -6,8 +6,9 @@ import pytest
 import msbt
 from msbt._common.errors import InputError
 from msbt.data import Features
-from msbt.evaluation.events import find_events
-from msbt.scoring import read_inputs, score_inputs, score_variants
+from msbt.scoring import Snippets, find_events
+from msbt.scoring.explain import Variant
+from msbt.scoring.videos import snippets_of
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +22,9 @@ def run(world, small, tmp_path_factory):
     return msbt.fit(world.dataset(videos), videos, out, **small | {"rows": 24, "steps": 80})
 
 
-def inputs_of(run, world, video):
+def captioned(world, video):
     captions = [record for record in world.dataset([video]) if record["kind"] == "caption"]
-    return read_inputs(run, video, captions)
+    return snippets_of(video, captions)
 
 
 def test_one_event_scores_alike_in_50_and_in_5000_snippets(run, world):
@@ -41,8 +42,8 @@ def test_one_event_scores_alike_in_50_and_in_5000_snippets(run, world):
 
 
 def test_an_event_does_not_raise_an_alarm_over_its_whole_video(run, world):
-    inputs = inputs_of(run, world, world.video("once", "test", 96, (40, 48)))
-    events = find_events(score_inputs(run, inputs).blend, run.threshold)
+    inputs = captioned(world, world.video("once", "test", 96, (40, 48)))
+    events = find_events(msbt.RunScorer(run).score(inputs).blend, run.threshold)
     main = max(events, key=lambda event: event.score)
     assert 38 <= main.start <= 41 and 47 <= main.end <= 50
 
@@ -52,34 +53,74 @@ def test_an_event_longer_than_a_window_is_found_throughout(run, world):
     assert scored.blend[100:200].min() > run.threshold_without_captions
 
 
-@pytest.mark.parametrize("rows", [slice(0, 3), slice(131, 140), slice(290, 301)])
-def test_some_rows_score_as_they_do_in_the_whole_video(run, world, rows):
-    inputs = inputs_of(run, world, world.video("part", "test", 301, (128, 136)))
-    changed = [text.replace("a", run.encoder.mask_token, 1) for text in inputs.texts]
-    parts = score_variants(run, inputs, [inputs.texts, changed], rows=rows)
-    for part, texts in zip(parts, [inputs.texts, changed], strict=True):
-        whole = score_inputs(run, replace(inputs, texts=texts))
-        np.testing.assert_allclose(part.blend, whole.blend[rows], atol=1e-5)
+def test_arrays_in_memory_score_as_their_files_do(run, world):
+    video = world.video("notebook", "test", 24, (8, 12))
+    on_disk = captioned(world, video)
+    arrays = {name: np.load(own.files[0]) for name, own in video.features.items()}
+    texts = [text for text in on_disk.texts for _ in range(4)]
+    scorer = msbt.RunScorer(run)
+    found = scorer.score(Snippets(arrays, 1.0, texts))
+    np.testing.assert_allclose(found.blend, scorer.score(on_disk).blend, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"features": {"flow": np.ones((5, 6))}}, "needs rgb features 12 wide.*has none"),
+        ({"features": {"flow": np.ones((5, 6)), "rgb": np.ones((5, 3))}}, "them 3 wide"),
+        ({"features": {"flow": np.ones((5, 6)), "rgb": np.ones((4, 12))}}, "one length"),
+        ({"features": {"flow": np.ones((5, 6))}, "texts": ["a"]}, "one length"),
+        ({"features": {"flow": np.ones(6)}}, "not an array shaped"),
+    ],
+)
+def test_arrays_that_do_not_fit_are_refused(run, given, message):
+    with pytest.raises(InputError, match=message):
+        msbt.RunScorer(run).score(Snippets(**given))
+
+
+def test_a_score_depends_on_nothing_past_the_stated_lookahead(run, world):
+    video, scorer = world.video("ahead", "test", 400, (300, 320)), msbt.RunScorer(run)
+    arrays = {name: np.load(own.files[0]) for name, own in video.features.items()}
+    whole = scorer.score(Snippets(arrays, 1.0)).blend
+    for seen in (150, 311):
+        early = scorer.score(Snippets({name: x[:seen] for name, x in arrays.items()}, 1.0)).blend
+        settled = seen - scorer.lookahead(1.0)
+        assert settled > 50
+        np.testing.assert_allclose(early[:settled], whole[:settled], atol=1e-5)
+
+
+def test_a_variant_scores_as_the_video_that_it_stands_for(run, world):
+    snippets, scorer = (
+        captioned(world, world.video("part", "test", 60, (8, 16))),
+        msbt.RunScorer(run),
+    )
+    variants = [Variant(texts={2: "a dog"}), Variant(without=["text"])]
+    reworded, bare = scorer.score_variants(snippets, variants, slice(0, 60))
+    texts = [*snippets.texts[:2], "a dog", *snippets.texts[3:]]
+    expected = scorer.score(replace(snippets, texts=texts))
+    np.testing.assert_allclose(reworded.blend, expected.blend, atol=1e-5)
+    expected = scorer.score(replace(snippets, texts=None, cover=None))
+    np.testing.assert_allclose(bare.fused, expected.blend, atol=1e-5)
+    assert expected.text is None
 
 
 def test_a_dropped_modality_counts_for_nothing(run, world):
     one, calm = world.video("drop", "test", 24, (8, 12)), world.video("calm", "test", 24)
     other = replace(one, features=one.features | {"rgb": calm.features["rgb"]})
-    first, second = (inputs_of(run, world, video) for video in (one, other))
-    assert not np.allclose(score_inputs(run, first).blend, score_inputs(run, second).blend)
-    dropped = [score_inputs(run, inputs, drop=["rgb"]).blend for inputs in (first, second)]
-    np.testing.assert_array_equal(*dropped)
-    bare = score_inputs(run, read_inputs(run, other))
-    np.testing.assert_array_equal(score_inputs(run, second, drop=["text"]).blend, bare.blend)
-    assert bare.text is None
+    variants = [Variant(), Variant(without=["rgb"])]
+    first, second = (
+        msbt.RunScorer(run).score_variants(captioned(world, video), variants, slice(0, 24))
+        for video in (one, other)
+    )
+    assert not np.allclose(first[0].blend, second[0].blend)
+    np.testing.assert_allclose(first[1].blend, second[1].blend, atol=1e-6)
 
 
 def test_the_blend_weighs_the_two_scores_by_alpha(run, world):
-    scored = score_inputs(run, inputs_of(run, world, world.video("mix", "test", 24, (8, 12))))
+    scored = msbt.RunScorer(run).score(captioned(world, world.video("mix", "test", 24, (8, 12))))
     alpha = run.settings.scoring.alpha
     expected = alpha * scored.fused + (1 - alpha) * scored.text
     np.testing.assert_allclose(scored.blend, expected, atol=1e-6)
-    assert scored.captioned.all()
 
 
 def test_crops_are_averaged(run, world):
@@ -99,7 +140,5 @@ def test_features_of_another_width_or_extractor_are_refused(run, world):
         list(msbt.score_videos(run, [narrow]))
     named = replace(video.features["rgb"], extractor={"model": "theirs"})
     with pytest.raises(InputError, match=r"ours.*theirs"):
-        read_inputs(
-            replace(run, extractors={"rgb": {"model": "ours"}}),
-            replace(video, features=video.features | {"rgb": named}),
-        )
+        ours = replace(run, extractors={"rgb": {"model": "ours"}})
+        list(msbt.score_videos(ours, [replace(video, features=video.features | {"rgb": named})]))

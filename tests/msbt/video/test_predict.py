@@ -17,8 +17,9 @@ from msbt._common.labels import Role
 from msbt.cli import app
 from msbt.data import Features, Video
 from msbt.prediction import outputs
-from msbt.prediction.timeline import ExplainedEvent, Timeline, Word
+from msbt.prediction.timeline import ExplainedEvent, Timeline
 from msbt.runs import load_run
+from msbt.scoring import Word
 from msbt.training.fit import fit
 from msbt.video import backbones
 from msbt.video.captioner import Captioner

@@ -11,7 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from msbt.data import Features, Video
 from msbt.prediction.report import write_report
-from msbt.prediction.timeline import ExplainedEvent, Timeline, Word
+from msbt.prediction.timeline import ExplainedEvent, Timeline
+from msbt.scoring import Word
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None

@@ -92,6 +92,11 @@ class Video:
         """The video's length, which means nothing unless `times_known`."""
         return self.frames / self.fps
 
+    @property
+    def snippet_seconds(self) -> float | None:
+        """How long a snippet lasts, if that is known."""
+        return (self.stride or self.frames / self.rows) / self.fps if self.times_known else None
+
 
 def same_length(frames: float, other: float, step: float = 1) -> bool:
     """Whether two counts of frames may be one video's, allowing for the ends that tools drop."""

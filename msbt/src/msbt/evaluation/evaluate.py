@@ -122,10 +122,10 @@ def _score(
     options: EvalSettings,
 ) -> tuple[Streams, float | None]:
     from ..runs import load_run
-    from ..scoring import check_features, read_inputs, score_inputs
+    from ..scoring.videos import scorer_for, snippets_of
 
     run = load_run(folder, options.device)
-    check_features(run, videos)
+    scorer = scorer_for(run, videos)
     threshold = run.threshold
     if run.encoder is not None and captions is None:
         note("The run was trained with captions, and scores without them. Give --captions.")
@@ -141,7 +141,7 @@ def _score(
     with progress("Scoring videos", len(videos)) as advance:
         for video in videos:
             own = None if captions is None else captions[video.name]
-            scored = score_inputs(run, read_inputs(run, video, own))
+            scored = scorer.score(snippets_of(video, own))
             found = {MAIN: scored.blend}
             if scored.text is not None:
                 found |= {"text": scored.text, "fused": scored.fused}

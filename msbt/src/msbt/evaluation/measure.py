@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._common.errors import InputError, some
 from ..data import Video
+from ..scoring.events import stretches
 from .bootstrap import interval, resamples, resampling_unit
-from .events import stretches
 from .glossary import METRICS, NEED_NO_SPANS, NEED_THRESHOLD, NEED_TIMES
 from .scores_file import Series
 from .spans import Spans, joined, size

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ..data import Video
-from .events import stretches
+from ..scoring.events import stretches
 from .glossary import METRICS
 from .metrics import Curve, auc
 from .scores_file import Series

@@ -28,7 +28,7 @@ def extract_as_trained(
     run: Run, found: dict[str, Path], folder: Path, settings: PredictSettings
 ) -> tuple[list[Video], Failed]:
     """Extract the run's modalities into `folder`, and describe the videos that could be read."""
-    stored = [name for name in run.modalities if name != TEXT or run.encoder is None]
+    stored = run.stored
     if not stored:
         return _measured(found, settings)
     if unknown := [m for m in stored if m not in MODALITIES or not run.extractors.get(m)]:

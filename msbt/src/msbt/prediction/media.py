@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from ..data import row_edges
-from ..evaluation.events import stretches
+from ..scoring.events import stretches
 from ..video.decode import Footage, Frame, VideoError, spread
 from ..video.sound import Sound
 from ..video.sources import REPORT_MEDIA

@@ -13,18 +13,18 @@ from .._common.settings import resolve
 from ..data import Video, caption_frames, read_index, select_videos
 from ..data.annotations import read_annotations
 from ..data.ground_truth import Truth, mark_videos
-from ..evaluation.events import find_events
 from ..runs import Run, load_run, run_files
-from ..scoring import Inputs, caption_cover, check_features, read_inputs, score_inputs
+from ..scoring import Scorer, find_events
+from ..scoring.events import gap_in_snippets
+from ..scoring.videos import scorer_for, snippets_of
 from ..video.extra import require_video_extra
 from ..video.sources import Paths, find_videos
-from .explain import explain
 from .inputs import caption_settings, caption_videos, extract_as_trained
 from .matching import of_files, of_index, placed, with_lengths
 from .report import REPORT
 from .results import CAPTIONS, claim_results, feature_files
 from .settings import PREDICT_PRESETS, PredictSettings
-from .timeline import ExplainedEvent, Timeline
+from .timeline import ExplainedEvent, Timeline, timed
 
 T = TypeVar("T")
 
@@ -117,9 +117,11 @@ def predict(
         elif lacks_captions:
             note("Scoring without text. Give --captions to use it.")
 
-        timelines = _score(run, listed, written, truths, chosen)
-        basis = _basis(run, chosen)
-        results.publish(timelines, run.modalities, basis, chosen.footage, made)
+        scorer = scorer_for(run, listed)
+        timelines = _score(scorer, listed, written, truths, chosen)
+        given = chosen.threshold
+        basis = scorer.basis if given is None else f"The threshold was given as {given}."
+        results.publish(timelines, scorer.modalities, basis, chosen.footage, made)
     done = Predicted(out / REPORT, [results.as_kept(t) for t in timelines], failed)
     note(f"Videos: {len(timelines):,}. Events: {len(done.events):,}. {basis} Open {done.report}")
     return done
@@ -147,36 +149,31 @@ def _to_score(every: list[Video], only: str | Path | None, encoding: str) -> lis
 
 
 def _score(
-    run: Run,
+    scorer: Scorer,
     videos: list[Video],
     written: Mapping[str, Sequence[Caption]] | None,
     truths: Mapping[str, Truth],
     settings: PredictSettings,
 ) -> list[Timeline]:
-    check_features(run, videos)
     videos = mark_videos(with_lengths(videos, written or {}, truths), truths)
     captions = {} if written is None else placed(videos, written)
     timelines = []
     with progress("Scoring videos", len(videos)) as advance:
         for video in videos:
-            timelines.append(_timeline(run, video, captions.get(video.name), settings))
+            timelines.append(_timeline(scorer, video, captions.get(video.name), settings))
             advance(1)
     return timelines
 
 
 def _timeline(
-    run: Run, video: Video, captions: list[Record] | None, settings: PredictSettings
+    scorer: Scorer, video: Video, captions: list[Record] | None, settings: PredictSettings
 ) -> Timeline:
-    scores = score_inputs(run, read_inputs(run, video, captions))
-    threshold = settings.threshold
-    if threshold is None:
-        threshold = run.threshold if scores.captioned.any() else run.threshold_without_captions
-    rows_a_second = video.fps / (video.stride or video.frames / video.rows)
-    gap = int(settings.gap * rows_a_second) if video.times_known else 0
+    snippets = snippets_of(video, captions)
+    scores = scorer.score(snippets)
+    threshold = scores.threshold if settings.threshold is None else settings.threshold
+    gap = gap_in_snippets(settings.gap, snippets.seconds)
     events = find_events(scores.blend, threshold, gap=gap)
-    # A run without text cannot explain a caption's words, but its events still get captions.
-    texts = None if captions is None else [caption["text"] for caption in captions]
-    inputs = Inputs(video, texts, caption_cover(video, captions or []))
+    explained = zip(events, scorer.explain(snippets, scores, events), strict=True)
     unit = video.fps if video.times_known else video.frames / video.rows  # a second, or a snippet
     spans = (caption_frames(video, captions or []) / unit).tolist()
     return Timeline(
@@ -185,13 +182,6 @@ def _timeline(
         scores.fused,
         scores.text,
         threshold,
-        explain(run, inputs, scores, events),
-        [(start, end, text) for (start, end), text in zip(spans, texts or [], strict=True)],
+        [timed(video, event, why) for event, why in explained],
+        [(*span, text) for span, text in zip(spans, snippets.texts or [], strict=True)],
     )
-
-
-def _basis(run: Run, settings: PredictSettings) -> str:
-    if settings.threshold is not None:
-        return f"The threshold was given as {settings.threshold}."
-    rate = 100 * run.settings.scoring.false_alarm_rate
-    return f"The run's threshold aims at false alarms on {rate:g}% of normal frames."

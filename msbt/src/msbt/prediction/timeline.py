@@ -6,15 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data import Video, row_edges
-
-
-@dataclass(frozen=True)
-class Word:
-    """One word of an event's caption."""
-
-    text: str
-    fall: float  # of the score at the peak when this word is masked
-    share: float  # of the falls of all the words; a rise counts as 0
+from ..scoring import Event, Explanation, Word
 
 
 @dataclass(frozen=True)
@@ -55,3 +47,25 @@ def borders(video: Video) -> NDArray[np.float64]:
     if video.times_known:
         return row_edges(video) / video.fps
     return np.arange(video.rows + 1, dtype=np.float64)
+
+
+def timed(video: Video, event: Event, why: Explanation) -> ExplainedEvent:
+    """Put an event on its video's clock."""
+    start = end = peak = None
+    if video.times_known:
+        edges = borders(video)
+        start, end = float(edges[event.start]), float(edges[event.end])
+        peak = float(edges[event.peak : event.peak + 2].mean())
+    return ExplainedEvent(
+        video=video.name,
+        start=start,
+        end=end,
+        peak=peak,
+        score=event.score,
+        caption=why.caption,
+        words=why.words,
+        modalities=why.modalities,
+        start_snippet=event.start,
+        end_snippet=event.end,
+        peak_snippet=event.peak,
+    )

@@ -18,7 +18,7 @@ from ..data import Video, crop_count, load_features
 from ..modalities import TEXT
 from ..models.detector import Detector
 from ..models.text import Embed
-from ..scoring import caption_cover
+from ..scoring.videos import caption_cover
 from .corpus import Corpus
 
 VIDEOS_FOR_STATISTICS = 512

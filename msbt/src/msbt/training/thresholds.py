@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from .._common.progress import note
 from ..data import Video, row_edges
-from ..evaluation.events import threshold_for
-from ..modalities import TEXT
 from ..runs import Run
-from ..scoring import read_inputs, score_inputs
+from ..scoring.thresholds import threshold_for
+from ..scoring.videos import scorer_for, snippets_of
 from .corpus import Corpus
 from .workers import Workers
 
@@ -27,12 +26,11 @@ def with_thresholds(run: Run, corpus: Corpus, workers: Workers) -> Run:
         if workers.leads:
             note("No normal video is held out, so the threshold is set on training videos.")
         videos = videos + [video for video in corpus.train if video.label == 0]
-    found = []
+    scorer, found = scorer_for(run, videos), []
     for video in workers.share(videos):
-        inputs = read_inputs(run, video, corpus.captions.get(video.name))
-        blend = bare = score_inputs(run, inputs).blend
+        blend = bare = scorer.score(snippets_of(video, corpus.captions.get(video.name))).blend
         if run.encoder is not None:
-            bare = score_inputs(run, inputs, drop=[TEXT]).blend
+            bare = scorer.score(snippets_of(video, [])).blend
         found.append((video, blend, bare))
     scored, blends, bares = zip(*workers.gather(found), strict=True)
     rate = run.settings.scoring.false_alarm_rate

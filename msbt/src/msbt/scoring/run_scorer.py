@@ -1,0 +1,185 @@
+"""A run's scorer: the text score `p`, the fused score `s`, and their blend."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from .._common.errors import InputError
+from ..modalities import TEXT
+from ..models.detector import Detector
+from ..models.text import Embed
+from ..models.windows import in_windows
+from ..runs import Run
+from .contrast import against_window
+from .events import Event
+from .explain import Variant, explain
+from .scorer import Curve, Explanation, Scores, Snippets
+
+SMOOTHING_REACH = 4  # deviations
+SNIPPETS_AT_ONCE = 4096
+
+
+class _Texts(NamedTuple):
+    """What the captions give to each snippet of some variants."""
+
+    vectors: Tensor  # (variants, snippets, width), scaled
+    p: Curve  # (variants, snippets)
+
+
+class RunScorer:
+    """Scores with a run from `msbt.fit` or `msbt.load_run`.
+
+    `embed` stands in for the run's encoder where texts have been embedded already.
+    """
+
+    def __init__(self, run: Run, embed: Embed | None = None) -> None:
+        self.run, self._settings = run, run.settings.scoring
+        self._embed = embed or (run.encoder and run.encoder.embed)
+        self._embedded: dict[str, tuple[NDArray[np.float32], float]] = {}  # of the latest video
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        return self.run.modalities
+
+    @property
+    def basis(self) -> str:
+        rate = 100 * self._settings.false_alarm_rate
+        return f"The run's threshold aims at false alarms on {rate:g}% of normal frames."
+
+    @property
+    def mask_token(self) -> str | None:
+        """What stands in for a masked word. None if no word bears on the scores."""
+        return None if self.run.encoder is None else self.run.encoder.mask_token
+
+    def lookahead(self, seconds: float | None) -> int | None:
+        window = self._settings.window
+        return window + int(SMOOTHING_REACH * self._settings.smoothing) + 1 if window else None
+
+    def score(self, snippets: Snippets) -> Scores:
+        self._check(snippets)
+        self._embedded = {}
+        (scores,) = self.score_variants(snippets, [Variant()], slice(0, len(snippets)))
+        return scores
+
+    def explain(
+        self, snippets: Snippets, scores: Scores, events: Sequence[Event]
+    ) -> list[Explanation]:
+        return explain(self, snippets, scores, events)
+
+    def surroundings(self, snippets: Snippets, place: int) -> slice:
+        """The snippets whose features bear on one's logits, from where a window begins."""
+        reach = self.lookahead(snippets.seconds)
+        if reach is None:
+            return slice(0, len(snippets))
+        hop = max((self._settings.window or 0) // 2, 1)
+        return slice(max(place - reach, 0) // hop * hop, min(place + 1 + reach, len(snippets)))
+
+    def text_scores(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Each text's `p`, or 1 if the run gives texts no score."""
+        return self._vectors(texts)[1] if self.run.scores_text else np.ones(len(texts), np.float32)
+
+    @torch.inference_mode()
+    def score_variants(
+        self, snippets: Snippets, variants: Sequence[Variant], rows: slice
+    ) -> list[Scores]:
+        """Score some `rows` as a video of their own, once for each variant."""
+        run, results = self.run, []
+        heard = run.encoder is not None and snippets.shares.nnz > 0
+        threshold = run.threshold if heard else run.threshold_without_captions
+        step = max(SNIPPETS_AT_ONCE // (rows.stop - rows.start), 1)
+        for batch in (variants[first : first + step] for first in range(0, len(variants), step)):
+            texts = None if run.encoder is None else self._texts(snippets, batch, rows)
+            fused = self._smooth(self._fuse(snippets, batch, rows, texts))
+            for i in range(len(batch)):
+                streams, blend = {"fused": fused[i]}, fused[i]
+                if texts and run.scores_text and snippets.texts is not None:
+                    streams["text"] = self._smooth(texts.p[i])
+                    alpha = self._settings.alpha if heard else 1.0
+                    blend = alpha * blend + (1 - alpha) * streams["text"]
+                _check_finite(blend, snippets.name)
+                results.append(Scores(snippets.name, blend, threshold, streams))
+        return results
+
+    def _check(self, snippets: Snippets) -> None:
+        if not self.run.stored and snippets.texts is None:
+            raise InputError("This run scores text alone. Give it the videos' captions.")
+        for name in self.run.stored:
+            width = snippets.features[name].shape[-1] if name in snippets.features else None
+            if width != self.run.widths[name]:
+                raise InputError(
+                    f"The run needs {name} features {self.run.widths[name]:,} wide, and "
+                    f"{snippets.name} has {f'them {width:,} wide' if width else 'none'}."
+                )
+
+    def _vectors(self, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Scaled vectors and probabilities. A text is embedded once for a video and its events."""
+        assert self._embed is not None
+        if new := [text for text in dict.fromkeys(texts) if text not in self._embedded]:
+            vectors, p = self._embed(new)
+            scaled = self.run.scaler(TEXT)(vectors.to(self.run.device)).cpu().numpy()
+            self._embedded.update(zip(new, zip(scaled, p.tolist(), strict=True), strict=True))
+        known = [self._embedded[text] for text in texts]
+        rows = np.array([vector for vector, _ in known], np.float32)
+        return rows.reshape(-1, self.run.widths[TEXT]), np.array([p for _, p in known], np.float32)
+
+    def _texts(self, snippets: Snippets, variants: Sequence[Variant], rows: slice) -> _Texts:
+        used = np.unique(snippets.shares[rows].indices).tolist()
+        cover: csr_array = snippets.shares[rows][:, used]
+        given = snippets.texts or ()
+        worded = [[variant.texts.get(i, given[i]) for i in used] for variant in variants]
+        self._vectors([text for own in worded for text in own])  # together is quicker
+        shown = _shown(variants, TEXT).numpy()
+        vectors, p = (
+            np.stack([cover @ x for x in part])
+            for part in zip(*map(self._vectors, worded), strict=True)
+        )
+        return _Texts(torch.from_numpy(vectors * shown), p * shown[..., 0])
+
+    def _fuse(
+        self, snippets: Snippets, variants: Sequence[Variant], rows: slice, texts: _Texts | None
+    ) -> Curve:
+        """The mean of `s` over crops, (variants, rows). One crop is in memory at a time."""
+        run, each = self.run, []
+        for crop in range(max(map(snippets.crops, run.stored), default=1)):
+            features = {TEXT: texts.vectors.to(run.device)} if texts else {}
+            for name in run.stored:
+                x = torch.from_numpy(snippets.read(name, rows, crop)).to(run.device)
+                features[name] = run.scaler(name)(x) * _shown(variants, name).to(run.device)
+            each.append(self._detect(run.detector, features))
+        return torch.stack(each).mean(dim=0).cpu().numpy()
+
+    def _detect(self, detector: Detector, features: dict[str, Tensor]) -> Tensor:
+        def score(shown: dict[str, Tensor]) -> Tensor:
+            output = detector(shown)
+            if not self._settings.contrast:
+                return output.mean_logits.sigmoid()
+            top_k = self.run.settings.training.top_k
+            return against_window(output.mean_logits, output.leads, top_k)
+
+        window = self._settings.window
+        return in_windows(score, features, window) if window else score(features)
+
+    def _smooth(self, scores: Curve) -> Curve:
+        deviation = self._settings.smoothing
+        if not deviation:
+            return scores
+        return gaussian_filter1d(scores, deviation, mode="nearest", truncate=SMOOTHING_REACH)
+
+
+def _shown(variants: Sequence[Variant], modality: str) -> Tensor:
+    """(variants, 1, 1): 0 where the modality is left out."""
+    return torch.tensor([float(modality not in each.without) for each in variants])[:, None, None]
+
+
+def _check_finite(scores: Curve, video: str) -> None:
+    if not np.isfinite(scores).all():
+        raise InputError(
+            f"The scores of {video} are not finite. Its features may be far larger than those that "
+            "the run learned from; if not, fit again with a lower learning rate."
+        )
