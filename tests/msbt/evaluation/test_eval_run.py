@@ -6,9 +6,12 @@ import pytest
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
-from msbt import evaluate, fit, score_videos
+from msbt import evaluate, fit, predict, score_videos
+from msbt._common.outputs import claim_folder
+from msbt._common.records import write_records
 from msbt.data import frame_labels
 from msbt.evaluation.table import as_text
+from msbt.runs import RUN, save_run
 
 from ..training.conftest import small, tiny_encoder, world  # noqa: F401
 
@@ -60,3 +63,26 @@ def test_it_says_when_test_videos_are_ones_that_the_run_learned_from(trained, ca
     _, folder, videos, _ = trained
     evaluate(folder, [replace(video, split="test") for video in videos], bootstrap=0)
     assert "12 test videos have the names of videos" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("given", [{}, {"gap": 3}])
+def test_it_counts_the_very_events_that_predict_writes(trained, world, tmp_path, given):  # noqa: F811
+    run, *_ = trained
+    calm = [world.video(f"calm{i}", "test", 200) for i in range(4)]
+    write_records(world.dataset(calm[:2]), tmp_path / "some.jsonl")
+    # Thresholds in the midst of the scores give many events, some of them close together.
+    heard, bare = (
+        np.median(next(score_videos(run, calm[:1], r)).blend) for r in (world.dataset(calm), None)
+    )
+    noisy = replace(run, threshold=float(heard), threshold_without_captions=float(bare))
+    with claim_folder(tmp_path / "run", RUN) as claim:
+        save_run(noisy, claim)
+    inputs = {"captions": tmp_path / "some.jsonl", **given}
+    events = predict(tmp_path / "run", index=calm, out=tmp_path / "out", **inputs).events
+    frames = sum(event.end - event.start for event in events) / 800
+    assert len(events) > 8
+    for result in (
+        evaluate(tmp_path / "run", calm, bootstrap=0, **inputs),
+        evaluate(videos=calm, scores=tmp_path / "out/scores.jsonl", bootstrap=0),
+    ):
+        assert (result["false_alarms"], result["false_alarm_rate"]) == (len(events), approx(frames))

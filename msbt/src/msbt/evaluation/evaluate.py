@@ -13,6 +13,9 @@ from .._common.outputs import FolderClaim, claim_folder
 from .._common.progress import note, progress
 from .._common.records import Record, read_records
 from ..data import Video, caption_frames, captions_by_video, read_index, select_videos
+from ..data.durations import with_lengths
+from ..scoring.events import gap_in_snippets
+from ..settings.scoring import GAP
 from .measure import Measured, describe, with_ground_truth
 from .scores_file import MAIN, Series, read_scores
 from .settings import EvalSettings, eval_settings
@@ -50,26 +53,24 @@ def evaluate(
         own = captioned = None
         if records is not None:
             own = captions_by_video(chosen, records, among=every)
+            durations = {name: each[0]["duration"] for name, each in own.items() if each}
+            chosen = with_lengths(chosen, durations, {})
             captioned = {video.name: _covered(video, own[video.name]) for video in chosen}
 
-        def measured(source: Any, is_run: bool, is_other: bool = False) -> dict[str, Measured]:
+        def measured(
+            source: Any, is_run: bool, beside: Measured | None = None
+        ) -> dict[str, Measured]:
             if is_run:
-                streams, fitted = _score(source, chosen, own, options)
+                streams = _score(source, chosen, own, options)
             else:
-                names = [video.name for video in every]
-                streams, fitted = read_scores(source, chosen, encoding, only, names), None
-            # A fitted threshold and 0.5 allow different false alarms, so their events differ too.
-            unmatched = is_other and options.threshold is None and is_run != (run is not None)
-            found = {}
-            for name in [MAIN] if is_other else streams:
-                # A run's threshold was set for its blend, and means nothing for the two parts.
-                threshold = options.threshold
-                threshold = fitted if threshold is None and name == MAIN else threshold
-                draws = options.bootstrap, options.seed
-                found[name] = Measured(
-                    chosen, streams[name], threshold, captioned, *draws, unmatched=unmatched
+                streams = read_scores(source, chosen, encoding, only, [v.name for v in every])
+            rest = options.threshold, captioned, options.bootstrap, options.seed
+            return {
+                name: Measured(
+                    chosen, _with_gap(streams[name], chosen, options.gap), *rest, beside=beside
                 )
-            return found
+                for name in ([MAIN] if beside else streams)
+            }
 
         parts = measured(scores if run is None else run, run is not None)
         main = parts.pop(MAIN)
@@ -78,11 +79,24 @@ def evaluate(
         drawn = {"blend" if parts else MAIN: main, **parts}
         if against is not None:
             is_run = (Path(against) / "run.json").is_file()
-            other = drawn["against"] = measured(against, is_run, is_other=True)[MAIN]
+            other = drawn["against"] = measured(against, is_run, beside=main)[MAIN]
             result |= {"against": other.report(), "difference": main.minus(other)}
         if claim:
             _plot(drawn, claim)
     return result
+
+
+def _with_gap(
+    series: Mapping[str, Series], videos: Sequence[Video], gap: float | None
+) -> Mapping[str, Series]:
+    if gap is None:
+        return series
+    found = {}
+    for video in videos:
+        own = series[video.name]
+        seconds = (own.stride or video.frames / len(own.values)) / video.fps
+        found[video.name] = own._replace(gap=gap_in_snippets(gap, seconds * video.times_known))
+    return found
 
 
 def _claim(
@@ -120,16 +134,14 @@ def _score(
     videos: Sequence[Video],
     captions: Mapping[str, Sequence[Record]] | None,
     options: EvalSettings,
-) -> tuple[Streams, float | None]:
+) -> Streams:
     from ..runs import load_run
     from ..scoring.videos import scorer_for, snippets_of
 
     run = load_run(folder, options.device)
     scorer = scorer_for(run, videos)
-    threshold = run.threshold
     if run.encoder is not None and captions is None:
         note("The run was trained with captions, and scores without them. Give --captions.")
-        threshold = run.threshold_without_captions
     known = {*run.training.get("training_videos", ()), *run.training.get("validation_videos", ())}
     if seen := [video.name for video in videos if video.split == "test" and video.name in known]:
         # Not refused, since two data sets may well both have a video named 0001.
@@ -142,13 +154,16 @@ def _score(
         for video in videos:
             own = None if captions is None else captions[video.name]
             scored = scorer.score(snippets_of(video, own))
-            found = {MAIN: scored.blend}
-            if scored.text is not None:
-                found |= {"text": scored.text, "fused": scored.fused}
-            for name, values in found.items():
-                streams.setdefault(name, {})[video.name] = Series(np.asarray(values), video.stride)
+            gap = gap_in_snippets(GAP, video.snippet_seconds)
+            found = {MAIN: Series(scored.blend.astype(float), video.stride, scored.threshold, gap)}
+            if len(scored.streams) > 1:  # the threshold was set for the blend, not for its parts
+                found |= {
+                    k: Series(v.astype(float), video.stride) for k, v in scored.streams.items()
+                }
+            for name, series in found.items():
+                streams.setdefault(name, {})[video.name] = series
             advance(1)
-    return {name: each for name, each in streams.items() if len(each) == len(videos)}, threshold
+    return {name: each for name, each in streams.items() if len(each) == len(videos)}
 
 
 def _plot(drawn: dict[str, Measured], claim: FolderClaim) -> None:

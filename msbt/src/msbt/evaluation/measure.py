@@ -84,8 +84,8 @@ def describe(videos: Sequence[Video], bootstrap: int) -> dict[str, Any]:
 class Measured:
     """One set of scores, measured on the videos and on each resample of them.
 
-    Scores that are `unmatched` are set beside others whose threshold was chosen in another way,
-    so they get none.
+    A fitted threshold and 0.5 allow different false alarms. So scores get no threshold if those
+    that they stand `beside` have the other kind.
     """
 
     def __init__(
@@ -97,14 +97,20 @@ class Measured:
         bootstrap: int,
         seed: int,
         *,
-        unmatched: bool = False,
+        beside: "Measured | None" = None,
     ) -> None:
         series = {video.name: _series(video, scores.get(video.name)) for video in videos}
-        probabilities = all(s.values.min() >= 0 and s.values.max() <= 1 for s in series.values())
-        if threshold is None and probabilities:
+        self.fitted = threshold is None and all(s.threshold is not None for s in series.values())
+        if threshold is None and all(
+            0 <= s.values.min() <= s.values.max() <= 1 for s in series.values()
+        ):
             threshold = USUAL_THRESHOLD
-        self.videos, self.unmatched = videos, unmatched
-        self.tally = Tally(videos, series, None if unmatched else threshold, captioned)
+        self.unmatched = beside is not None and beside.fitted != self.fitted
+        if self.unmatched or not self.fitted:
+            threshold = None if self.unmatched else threshold
+            series = {name: own._replace(threshold=threshold) for name, own in series.items()}
+        self.videos = videos
+        self.tally = Tally(videos, series, captioned)
         self.values = self.tally.metrics(np.ones(len(videos)))
         draws = [self.tally.metrics(weights) for weights in resamples(videos, bootstrap, seed)]
         self.draws = {key: np.array([draw[key] for draw in draws]) for key in METRICS}
@@ -137,7 +143,7 @@ class Measured:
             lacking = some((video.name for video in self.videos if video.spans is None), 3)
             return f"needs the abnormal spans of {lacking} (`msbt index --annotations`)"
         if self.unmatched and key in NEED_THRESHOLD:
-            return "needs --threshold, since a run's own was fitted and a scores file has none"
+            return "needs --threshold, since only one of the two has a fitted threshold"
         if self.tally.threshold is None and key in NEED_THRESHOLD:
             return "needs --threshold, since the scores are not all between 0 and 1"
         if key in NEED_TIMES and (untimed := [v.name for v in self.videos if not v.times_known]):
@@ -169,13 +175,13 @@ class Measured:
 
 def _series(video: Video, scores: Series | ArrayLike | None) -> Series:
     if isinstance(scores, Series):
-        values, stride = np.asarray(scores.values, dtype=np.float64), scores.stride
+        values = np.asarray(scores.values, dtype=np.float64)
     else:
         values = np.asarray([] if scores is None else scores, dtype=np.float64)
-        stride = video.stride if values.size == video.rows else None
+        scores = Series(values, video.stride if values.size == video.rows else None)
     if values.ndim != 1 or not values.size or not np.isfinite(values).all():
         raise InputError(f"The scores of {video.name} are missing or not a row of finite numbers.")
-    return Series(values, stride)
+    return scores._replace(values=values)
 
 
 def _summary(values: Mapping[str, float], draws: Mapping[str, NDArray]) -> dict[str, Any]:

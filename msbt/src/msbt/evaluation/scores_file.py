@@ -25,6 +25,7 @@ STREAMS = (MAIN, "text", "fused")  # `msbt predict` writes all three
 
 _REQUIRED = {"video": tables.VIDEO_COLUMN, MAIN: ("score", "anomaly_score", "prediction")}
 _OPTIONAL = {"stride": (), "text": (), "fused": ()}
+_RULE = {"threshold": (), "gap": ()}  # how `msbt predict` made events of the scores
 
 
 class Series(NamedTuple):
@@ -32,6 +33,8 @@ class Series(NamedTuple):
 
     values: NDArray[np.float64]
     stride: float | None = None
+    threshold: float | None = None  # their maker's, if it states one
+    gap: int = 0  # the most scores in a dip within an event
 
 
 def read_scores(
@@ -54,7 +57,7 @@ def read_scores(
                 streams = [s for s in STREAMS if s == MAIN or _is_numbers(entry.get(s))]
                 checked = {stream: _numbers(entry[stream], where) for stream in streams}
                 steps = {"stride": _stride(entry.get("stride"), where), "step": entry.get("step")}
-                found[key] = where, checked | steps
+                found[key] = where, checked | steps | {"rule": _rule(entry, where)}
 
     partners = match_names((video.name for video in videos), found, among=among)
     own = {}
@@ -67,7 +70,9 @@ def read_scores(
             )
         for video in (video for video in videos if video.name in partners):
             with bad:
-                own[video.name] = _placed(video, *found[partners[video.name]])
+                where, entry = found[partners[video.name]]
+                own[video.name] = placed = _placed(video, where, entry)
+                placed[MAIN] = placed[MAIN]._replace(**entry["rule"])
     if unused := sorted(found.keys() - partners.values()):
         note(f"Left out {len(unused):,} scored videos that are not being evaluated: {some(unused)}")
     read = {stream: {n: s[stream] for n, s in own.items() if stream in s} for stream in STREAMS}
@@ -102,7 +107,7 @@ def _from_json(where: str, item: Any) -> Iterator[Entry]:
     if not isinstance(item, dict):
         raise InputError(f'{where}: expected {{"video": …, "scores": […]}}, not {shown(item)}.')
     keys, values = [tables.column_key(key) for key in item], list(item.values())
-    columns = tables.locate(keys, _REQUIRED | _OPTIONAL)
+    columns = tables.locate(keys, _REQUIRED | _OPTIONAL | _RULE)
     if columns.keys() >= _REQUIRED.keys():
         if unknown := [key for key in keys if key != "stride" and key.startswith("strid")]:
             raise InputError(f"{where}: there is no key {unknown[0]!r}. Did you mean 'stride'?")
@@ -151,6 +156,16 @@ def _stride(value: Any, where: str) -> float | None:
     if type(stride) not in (int, float) or not 0 < stride <= 1e9:
         raise InputError(f"{where}: the stride {shown(value)} is not a number of frames above 0.")
     return float(stride)
+
+
+def _rule(entry: dict[str, Any], where: str) -> dict[str, Any]:
+    threshold, gap = entry.get("threshold"), entry.get("gap") or 0
+    if type(threshold) not in (int, float, type(None)) or type(gap) is not int or gap < 0:
+        raise InputError(
+            f"{where}: the threshold must be a number, and the gap a count of scores, not "
+            f"{shown(threshold)} and {shown(gap)}. Mend or remove them."
+        )
+    return {"threshold": threshold, "gap": gap}
 
 
 def _placed(video: Video, where: str, entry: dict[str, Any]) -> dict[str, Series]:

@@ -14,9 +14,15 @@ class EvalSettings:
     split: Literal["train", "val", "test"] = setting("test", "The index's videos to evaluate.")
     threshold: float | None = setting(
         None,
-        "A score above this is an alarm. By default the run's own, or else 0.5.",
+        "A score above this is an alarm. By default the run's or the file's own, or else 0.5.",
         low=-1e300,
         high=1e300,
+    )
+    gap: float | None = setting(
+        None,
+        "Alarms at most this many seconds apart are one. By default as in predict, or else 0.",
+        low=0,
+        high=86_400,
     )
     bootstrap: int = setting(1000, "Resamples for the intervals; 0 for none.", low=0, high=100_000)
     seed: int = setting(0, "Seed of the resamples.", low=0)

@@ -1,5 +1,6 @@
 """Count each video's frames once, so that any resample of the videos is quick to measure."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ..data import Video
-from ..scoring.events import stretches
+from ..scoring import find_events
 from .glossary import METRICS
 from .metrics import Curve, auc
 from .scores_file import Series
@@ -52,7 +53,7 @@ class Alarms(NamedTuple):
     normal_frames: int
     normal_hours: float
     false_frames: int
-    false_alarms: int  # stretches above the threshold that touch no true event
+    false_alarms: int  # alarms that touch no true event
     events: int
     events_found: int
     delay: float  # seconds from a found event's start to its first alarm, summed
@@ -79,6 +80,8 @@ class Alarms(NamedTuple):
 class Tally:
     """One set of scores against the ground truth. Every video has a label, and spans if normal.
 
+    Either all the scores have a threshold, or none has.
+
     Unless the abnormal videos all have spans too, only video-level metrics are measured.
     """
 
@@ -86,10 +89,10 @@ class Tally:
         self,
         videos: Sequence[Video],
         scores: Mapping[str, Series],
-        threshold: float | None,
         captioned: Mapping[str, Spans] | None = None,
     ) -> None:
-        self.threshold = threshold
+        stated = [own.threshold for own in scores.values() if own.threshold is not None]
+        self.threshold = statistics.median_low(stated) if stated else None  # videos' may differ
         self.labels = np.array([video.label for video in videos], dtype=np.float64)
         self.peaks = np.array([scores[video.name].values.max() for video in videos])
         self.within = np.full(len(videos), np.nan)
@@ -98,7 +101,7 @@ class Tally:
         for i, video in enumerate(videos):
             if video.spans is None:
                 continue
-            values, stride = scores[video.name]
+            values, stride, threshold, gap = scores[video.name]
             borders = first_frames(len(values), video.frames, stride)
             events = joined(video.spans, video.frames)
             frames, abnormal = np.diff(borders), held(events, borders)
@@ -110,7 +113,8 @@ class Tally:
                 covered.append(Counts(values, kept - normal, normal))
             self.within[i] = auc(abnormal / np.maximum(frames, 1), values, frames)
             if threshold is not None:
-                alarms = joined(borders[stretches(values > threshold)], video.frames)
+                found = [event[:2] for event in find_events(values, threshold, gap=gap)]
+                alarms = joined(borders[np.array(found, np.intp).reshape(-1, 2)], video.frames)
                 self._alarms[i] = Alarms.of(alarms, events, video)
 
         whole = np.stack([self.peaks, self.labels, 1 - self.labels], axis=1)[..., None]

@@ -1,7 +1,6 @@
 """Captions and ground truth from a user's files, each put on its own video and clock."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,12 +11,10 @@ from .._common.progress import note
 from .._common.records import Record
 from ..data import Video
 from ..data.captions import captions_from_files
+from ..data.durations import with_lengths
 from ..data.ground_truth import Truth
 
 T = TypeVar("T")
-
-# Lengths that differ by less are one length: extractors drop a video's last frames.
-_SLACK_SHARE, _SLACK_SECONDS = 0.01, 2.0
 
 
 def of_index(
@@ -42,38 +39,18 @@ def _own(given: Mapping[str, T], partners: Mapping[str, str], file: object) -> d
     return {name: given[key] for name, key in partners.items()}
 
 
-def with_lengths(
+def timed_by(
     videos: Sequence[Video], captions: Mapping[str, Sequence[Caption]], truths: Mapping[str, Truth]
 ) -> list[Video]:
-    """Take each video's length from its annotations or captions, where it was not measured."""
-    timed, refitted, stretched = [], [], []
-    for video in videos:
-        duration = next((c.duration for c in captions.get(video.name, ()) if c.duration), None)
-        frames = truths[video.name].frames if video.name in truths else None
-        if not video.times_known:
-            video = _lengthened(video, frames or (duration and max(round(duration * video.fps), 1)))
-        if duration and abs(duration - video.seconds) > _SLACK_SECONDS + _SLACK_SHARE * duration:
-            if video.source is None:  # its rate was only assumed
-                video = replace(video, fps=video.frames / duration)
-            (stretched if video.source else refitted).append(video.name)
-        timed.append(video)
-    if refitted:
-        note(f"Times follow the captions' duration, not the index's rate, in {some(refitted)}.")
-    if stretched:
-        note(f"The captions' duration is not the video's, and is fitted to it: {some(stretched)}.")
+    """Give videos the lengths that these files state, and name those that still have none."""
+    durations = {name: own[0].duration for name, own in captions.items() if own}
+    timed = with_lengths(videos, durations, {name: own.frames for name, own in truths.items()})
     if unknown := [video.name for video in timed if not video.times_known]:
         note(
             f"The times of {some(unknown)} are not known, so events are given in snippets, with no "
             "subtitles. Give `msbt index` --frame-counts or --stride, or captions with a duration."
         )
     return timed
-
-
-def _lengthened(video: Video, frames: float | None) -> Video:
-    if video.spans:  # they were cut to a length that was made up
-        note(f"The index's spans of {video.name} are left out, since it has no frame count.")
-        video = replace(video, spans=None)
-    return replace(video, frames=int(frames), frames_known=True) if frames else video
 
 
 def placed(

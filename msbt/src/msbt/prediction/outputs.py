@@ -36,6 +36,7 @@ def write_scores(timelines: Sequence[Timeline], path: Path) -> None:
             video = timeline.video
             fps = video.fps if video.times_known else None
             line = {"video": video.name, "fps": fps, "stride": video.stride}
+            line |= {"threshold": timeline.threshold, "gap": timeline.gap}
             curves = {"scores": timeline.blend, "fused": timeline.fused, "text": timeline.text}
             # Through text, so that a float32 is written with its own few digits.
             numbers = {k: [float(str(x)) for x in v] for k, v in curves.items() if v is not None}

@@ -20,7 +20,7 @@ from ..scoring.videos import scorer_for, snippets_of
 from ..video.extra import require_video_extra
 from ..video.sources import Paths, find_videos
 from .inputs import caption_settings, caption_videos, extract_as_trained
-from .matching import of_files, of_index, placed, with_lengths
+from .matching import of_files, of_index, placed, timed_by
 from .report import REPORT
 from .results import CAPTIONS, claim_results, feature_files
 from .settings import PREDICT_PRESETS, PredictSettings
@@ -155,7 +155,7 @@ def _score(
     truths: Mapping[str, Truth],
     settings: PredictSettings,
 ) -> list[Timeline]:
-    videos = mark_videos(with_lengths(videos, written or {}, truths), truths)
+    videos = mark_videos(timed_by(videos, written or {}, truths), truths)
     captions = {} if written is None else placed(videos, written)
     timelines = []
     with progress("Scoring videos", len(videos)) as advance:
@@ -184,4 +184,5 @@ def _timeline(
         threshold,
         [timed(video, event, why) for event, why in explained],
         [(*span, text) for span, text in zip(spans, snippets.texts or [], strict=True)],
+        gap,
     )

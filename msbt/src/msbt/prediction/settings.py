@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._common.settings import Presets, setting
+from ..settings.scoring import GAP
 from ..video.settings import VideoSettings
 
 
@@ -14,7 +15,7 @@ class PredictSettings(VideoSettings):
     threshold: float | None = setting(
         None, "Score above which an event begins, in place of the run's.", low=0, high=1
     )
-    gap: float = setting(1.0, "Events at most this many seconds apart are one.", low=0, high=86_400)
+    gap: float = setting(GAP, "Events at most this many seconds apart are one.", low=0, high=86_400)
     footage: Literal["events", "whole", "none"] = setting(
         "events", "Footage in the report: events (3 s around each), whole videos, or none."
     )

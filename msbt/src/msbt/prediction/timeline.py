@@ -40,6 +40,7 @@ class Timeline:
     threshold: float
     events: list[ExplainedEvent]
     captions: list[tuple[float, float, str]]  # start, end (as in `borders`) and text
+    gap: int = 0  # the longest dip within an event, in snippets
 
 
 def borders(video: Video) -> NDArray[np.float64]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from .._common.settings import setting
 
+GAP = 1.0  # seconds; events this close are one, unless a command is told otherwise
+
 
 @dataclass(frozen=True)
 class ScoringSettings:
