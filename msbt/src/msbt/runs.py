@@ -53,6 +53,7 @@ class Run:
     encoder: TextEncoder | None
     extractors: dict[str, Any]  # by modality: what made its features or captions, where known
     taught: bool = False  # whether caption scores were targets for snippets
+    snippet_seconds: float = 1.0  # in training; it stands in where a video's own is not known
     threshold: float = 0.5
     threshold_without_captions: float = 0.5
     training: dict[str, Any] = field(default_factory=dict)  # facts for people; scoring needs none
@@ -131,6 +132,7 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
         "taught": run.taught,
         "encoder": run.encoder is not None,
         "extractors": run.extractors,
+        "snippet_seconds": run.snippet_seconds,
         "threshold": run.threshold,
         "threshold_without_captions": run.threshold_without_captions,
         "training": run.training,
@@ -193,4 +195,13 @@ def _read(folder: Path, facts: Any) -> Run:
     if not all(map(math.isfinite, thresholds)):
         raise InputError("a threshold in run.json is not finite")
     made_by, taught = dict(facts["extractors"]), facts["taught"]
-    return Run(settings, detector.eval(), encoder, made_by, taught, *thresholds, facts["training"])
+    return Run(
+        settings,
+        detector.eval(),
+        encoder,
+        made_by,
+        taught,
+        facts.get("snippet_seconds", 1.0),
+        *thresholds,
+        facts["training"],
+    )

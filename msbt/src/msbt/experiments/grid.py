@@ -25,8 +25,8 @@ from ..evaluation.settings import eval_settings
 from ..runs import is_run, load_run
 from ..settings import fit_settings
 from ..training.checkpoints import fingerprint, stamps
-from ..training.corpus import hold_out
-from ..training.fit import fit, suited_settings
+from ..training.choices import suit
+from ..training.fit import fit
 from ..training.text import encoder_identity
 from .variants import COUNTED_ROWS, Variant, variants
 
@@ -138,9 +138,8 @@ def _cell(
     preset = given.pop("preset", "default")
     plain = fit_settings(preset, **given)
     given["seed"] = plain.training.seed + repeat
-    # As `fit` will resolve them: on short clips, an unset setting and its usual default differ.
-    training, _ = hold_out(index.videos, plain.training.validation, given["seed"])
-    settings = suited_settings(training, preset, given)
+    # Resolved as `fit` will, so that two ways to ask for one run share it.
+    settings = suit(fit_settings(preset, **given), index.videos).settings
     learned = fingerprint(settings.flat(), encoder_identity(settings), _content(dataset), index.key)
     run = out / f"run-{learned}"
     measured = fingerprint(_content(captions), _content(scope["only"]), scope["split"])

@@ -139,6 +139,11 @@ class Concatenation(nn.Module):
         return torch.cat(rows, dim=-1)
 
 
+def _span(settings: NetworkSettings) -> int | None:
+    """A span in seconds has become a count by the time that a network is built."""
+    return int(settings.span or 0) or None
+
+
 def _fusion(widths: Mapping[str, int], settings: NetworkSettings) -> MSBT | Concatenation:
     if settings.fusion == "concat":
         return Concatenation(widths, settings.dim)
@@ -152,7 +157,7 @@ def _fusion(widths: Mapping[str, int], settings: NetworkSettings) -> MSBT | Conc
         cross=settings.cross,
         weighting=settings.weighting,
         weighting_layer=settings.weighting_layer,
-        span=settings.span or None,
+        span=_span(settings),
         dropout=settings.dropout,
         inner_dropout=settings.inner_dropout,
     )
@@ -164,7 +169,7 @@ def _head(width: int, settings: NetworkSettings) -> ScoringHead:
         width // settings.dim,
         layers=settings.head_layers,
         hidden=settings.head_width,
-        span=settings.span or None,
+        span=_span(settings),
         dropout=settings.dropout,
         inner_dropout=settings.inner_dropout,
         mlp_dropout=settings.head_dropout,

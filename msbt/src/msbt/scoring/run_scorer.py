@@ -16,12 +16,14 @@ from ..models.detector import Detector
 from ..models.text import Embed
 from ..models.windows import in_windows
 from ..runs import Run
+from ..settings.lengths import in_snippets, in_whole_snippets
 from .contrast import against_window
 from .events import Event
 from .explain import Variant, explain
 from .scorer import Curve, Explanation, Scores, Snippets
 
 SMOOTHING_REACH = 4  # deviations
+LONGEST_SMOOTHING = 1000  # snippets
 SNIPPETS_AT_ONCE = 4096
 
 
@@ -58,8 +60,8 @@ class RunScorer:
         return None if self.run.encoder is None else self.run.encoder.mask_token
 
     def lookahead(self, seconds: float | None) -> int | None:
-        window = self._settings.window
-        return window + int(SMOOTHING_REACH * self._settings.smoothing) + 1 if window else None
+        window = self._window(seconds)
+        return window + int(SMOOTHING_REACH * self._deviation(seconds)) + 1 if window else None
 
     def score(self, snippets: Snippets) -> Scores:
         self._check(snippets)
@@ -77,7 +79,7 @@ class RunScorer:
         reach = self.lookahead(snippets.seconds)
         if reach is None:
             return slice(0, len(snippets))
-        hop = max((self._settings.window or 0) // 2, 1)
+        hop = max(self._window(snippets.seconds) // 2, 1)
         return slice(max(place - reach, 0) // hop * hop, min(place + 1 + reach, len(snippets)))
 
     def text_scores(self, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -95,11 +97,11 @@ class RunScorer:
         step = max(SNIPPETS_AT_ONCE // (rows.stop - rows.start), 1)
         for batch in (variants[first : first + step] for first in range(0, len(variants), step)):
             texts = None if run.encoder is None else self._texts(snippets, batch, rows)
-            fused = self._smooth(self._fuse(snippets, batch, rows, texts))
+            fused = self._smooth(self._fuse(snippets, batch, rows, texts), snippets.seconds)
             for i in range(len(batch)):
                 streams, blend = {"fused": fused[i]}, fused[i]
                 if texts and run.scores_text and snippets.texts is not None:
-                    streams["text"] = self._smooth(texts.p[i])
+                    streams["text"] = self._smooth(texts.p[i], snippets.seconds)
                     alpha = self._settings.alpha if heard else 1.0
                     blend = alpha * blend + (1 - alpha) * streams["text"]
                 _check_finite(blend, snippets.name)
@@ -151,10 +153,12 @@ class RunScorer:
             for name in run.stored:
                 x = torch.from_numpy(snippets.read(name, rows, crop)).to(run.device)
                 features[name] = run.scaler(name)(x) * _shown(variants, name).to(run.device)
-            each.append(self._detect(run.detector, features))
+            each.append(self._detect(run.detector, features, snippets.seconds))
         return torch.stack(each).mean(dim=0).cpu().numpy()
 
-    def _detect(self, detector: Detector, features: dict[str, Tensor]) -> Tensor:
+    def _detect(
+        self, detector: Detector, features: dict[str, Tensor], seconds: float | None
+    ) -> Tensor:
         def score(shown: dict[str, Tensor]) -> Tensor:
             output = detector(shown)
             if not self._settings.contrast:
@@ -162,12 +166,18 @@ class RunScorer:
             top_k = self.run.settings.training.top_k
             return against_window(output.mean_logits, output.leads, top_k)
 
-        window = self._settings.window
+        window = self._window(seconds)
         return in_windows(score, features, window) if window else score(features)
 
-    def _smooth(self, scores: Curve) -> Curve:
-        deviation = self._settings.smoothing
-        if not deviation:
+    def _window(self, seconds: float | None) -> int:
+        return in_whole_snippets(self._settings.window or 0, seconds or self.run.snippet_seconds)
+
+    def _deviation(self, seconds: float | None) -> float:
+        return in_snippets(self._settings.smoothing or 0, seconds or self.run.snippet_seconds)
+
+    def _smooth(self, scores: Curve, seconds: float | None) -> Curve:
+        deviation = min(self._deviation(seconds), LONGEST_SMOOTHING)
+        if deviation * SMOOTHING_REACH < 0.5:  # it would not reach a neighbour
             return scores
         return gaussian_filter1d(scores, deviation, mode="nearest", truncate=SMOOTHING_REACH)
 

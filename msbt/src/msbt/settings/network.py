@@ -5,6 +5,7 @@ from typing import Literal
 
 from .._common.errors import InputError
 from .._common.settings import setting
+from .lengths import HELP, Length, check_length
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,19 @@ class NetworkSettings:
     cross: bool = setting(True, "Condense each level's tokens into the next.")
     weighting: bool = setting(True, "Learn a weight for each pair of modalities.")
     weighting_layer: bool = setting(True, "Let the pairs attend to each other before weighting.")
-    span: int = setting(2, "How many rows away a row attends; 0 for no limit.", low=0)
+    span: Length | None = setting(
+        None, f"How far a snippet attends; 0 for no limit. {HELP} By default 4.5s."
+    )
     head_layers: int = setting(0, "Transformer layers between fusion and scores.", low=0, high=64)
     head_width: int = setting(128, "Width of the scoring MLP.", low=1, high=16_384)
-    direct: bool = setting(True, "Also score each row from its own features, past the fusion.")
+    direct: bool = setting(True, "Also score each snippet from its own features, past the fusion.")
     text_temporal: bool = setting(True, "Give text its temporal network, in TEVAD.")
     dropout: float = setting(0.2, "On MSBT's residual branches.", low=0, high=0.99)
     inner_dropout: float = setting(0.0, "Inside MSBT's layers.", low=0, high=0.99)
     head_dropout: float = setting(0.5, "In the scoring MLP, and all of TEVAD.", low=0, high=0.99)
 
     def __post_init__(self) -> None:
+        check_length(self, "span", whole=True)
         fusions = ("msbt", "concat") if self.detector == "msbt" else ("concat", "add", "product")
         if self.fusion not in fusions:
             raise InputError(

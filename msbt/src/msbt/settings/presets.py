@@ -28,11 +28,6 @@ class Settings:
 
 SCORING_ONLY = ("alpha", "smoothing", "window", "false_alarm_rate")  # they change no weight
 
-# Clips this short are mostly their event: there is no calm row to contrast it with, and smoothing
-# would spread it thin in a longer video.
-CLIP_ROWS = 8
-FOR_CLIPS = {"top_k": 2, "steps": 120, "contrast": False, "smoothing": 0.0}
-
 _AS_PUBLISHED = {
     "text_pooling": "first",
     "screen": False,
@@ -47,6 +42,7 @@ _AS_PUBLISHED = {
     "contrast": False,
     "smoothing": 0.0,
     "window": 0,
+    "span": 0,
 }
 _MSBT_PAPER = _AS_PUBLISHED | {
     "text_encoder": "google-bert/bert-base-uncased",
@@ -57,7 +53,6 @@ _MSBT_PAPER = _AS_PUBLISHED | {
     "text_head_rate": 5e-5,
     "dim": 128,
     "tokens": 16,
-    "span": 0,
     "head_layers": 3,
     "head_width": 512,
     "inner_dropout": 0.1,

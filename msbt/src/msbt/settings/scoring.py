@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .._common.settings import setting
+from .lengths import HELP, Length, check_length
 
 GAP = 1.0  # seconds; events this close are one, unless a command is told otherwise
 
@@ -13,13 +14,18 @@ class ScoringSettings:
 
     alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
     contrast: bool = setting(True, "Score a row by how far it stands out from those around it.")
-    smoothing: float = setting(1.5, "Deviation of a Gaussian over time, in rows.", low=0, high=1e3)
-    window: int | None = setting(
+    smoothing: Length | None = setting(
+        None, f"Deviation of a Gaussian over time. {HELP} By default 1s, or a snippet if longer."
+    )
+    window: Length | None = setting(
         None,
-        "Score a long video in overlapping windows of so many rows; 0 scores it whole. By default "
-        "the length of a long training video.",
-        low=0,
+        f"Score a long video in overlapping windows this long; 0 scores it whole. {HELP} By "
+        "default as long as a training sample.",
     )
     false_alarm_rate: float = setting(
         0.01, "The most of normal validation frames above the threshold.", low=0, high=0.99
     )
+
+    def __post_init__(self) -> None:
+        check_length(self, "smoothing", whole=False)
+        check_length(self, "window", whole=True)

@@ -25,7 +25,9 @@ class TrainingSettings:
     )
     rows: int = setting(200, "Longer training videos are averaged down to this many rows.", low=1)
     epochs: int | None = setting(None, "By default 2, or enough for --steps.", low=1)
-    steps: int = setting(270, "The fewest steps, if --epochs is not given.", low=1)
+    steps: int | None = setting(
+        None, "The fewest steps, if --epochs is not given. By default 100 to 270.", low=1
+    )
     batch: int = setting(32, "Videos a step. Each crop counts as a video.", low=2)
     optimizer: Literal["adamw", "adam", "sgd"] = setting("adamw", "The detector's optimizer.")
     rate: float = setting(1e-3, "The detector's learning rate.", low=0)
@@ -34,9 +36,9 @@ class TrainingSettings:
         "linear", "Linear warms both learning rates up, then lowers them to 0."
     )
     top_k: int | None = setting(
-        None, "The highest rows, whose mean is a video's score. By default 1 + rows/16.", low=1
+        None, "The highest snippets, whose mean is a video's score. By default 1 in 16.", low=1
     )
     feature_dropout: float = setting(0.3, "Share of a video's columns hidden.", low=0, high=0.99)
     modality_dropout: float = setting(0.1, "Chance of hiding a modality.", low=0, high=0.99)
     text_dropout: float = setting(0.5, "Chance of hiding a video's captions.", low=0, high=0.99)
-    teaching: float = setting(1.0, "Weight of caption scores as targets for rows.", low=0)
+    teaching: float = setting(1.0, "Weight of caption scores as targets for snippets.", low=0)

@@ -81,7 +81,7 @@ def train_detector(
         pools=pools,
         batch=training.batch,
         steps_an_epoch=steps,
-        epochs=training.epochs or max(math.ceil(training.steps / steps), FEWEST_EPOCHS),
+        epochs=training.epochs or max(math.ceil((training.steps or 0) / steps), FEWEST_EPOCHS),
         schedule=training.schedule,
         seed=training.seed,
         validate=validate if held_out else None,

@@ -1,7 +1,7 @@
 """`fit`: the text encoder, then the detector, then the thresholds."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from ..data import Video, read_index
 from ..modalities import TEXT
 from ..models.text import TextEncoder
 from ..runs import ENCODER_FILES, RUN, Run, new_detector, save_run
-from ..settings import CLIP_ROWS, FOR_CLIPS, SCORING_ONLY, Settings, fit_settings
+from ..settings import SCORING_ONLY, fit_settings
 from .checkpoints import fingerprint, stamps, unfinished
+from .choices import Suited, suit
 from .corpus import Corpus, gather
 from .detector import train_detector
 from .samples import Samples, measure_features, store
@@ -55,7 +56,9 @@ def fit(
         # Read second: in a pipe, the index may be written while the dataset is being made.
         index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
         corpus = gather(index, records, chosen)
-        chosen = suited_settings(corpus.train, preset, settings)
+        suited = suit(chosen, index)
+        if workers.leads and suited.reasons:
+            note(f"Chose for these videos: {'; '.join(suited.reasons)}.")
         if min(sum(v.label == label for v in corpus.train) for label in (0, 1)) < workers.count:
             raise InputError(
                 f"{workers.count} processes need as many training videos of each class."
@@ -67,7 +70,7 @@ def fit(
         workers.wait()  # no process makes a folder before the leader has its claim
 
         with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):
-            run, curves = _train(corpus, chosen, workers, folder, Path(cache) if cache else None)
+            run, curves = _train(corpus, suited, workers, folder, Path(cache) if cache else None)
             run = with_thresholds(run, corpus, workers)
             if claim:
                 save_run(run, claim, curves)
@@ -83,18 +86,6 @@ def _records(
     if str(dataset) == "-" and workers.count > 1:
         raise InputError("Several processes cannot share standard input. Give a file.")
     return read_records(dataset, encoding)
-
-
-def suited_settings(videos: Sequence[Video], preset: str, given: Mapping[str, Any]) -> Settings:
-    """Return the settings, with the defaults that depend on the training videos' length."""
-    plain = fit_settings(preset, **given)
-    rows = sorted(video.rows for video in videos)[9 * len(videos) // 10]
-    defaults: dict[str, Any] = {}
-    if plain.scoring.window is None:  # inputs longer than in training shift the scores
-        defaults["window"] = min(rows, plain.training.rows)
-    if rows <= CLIP_ROWS and (preset, plain.network.detector) == ("default", "msbt"):
-        defaults |= FOR_CLIPS
-    return fit_settings(preset, **defaults | {k: v for k, v in given.items() if v is not None})
 
 
 @contextmanager
@@ -115,8 +106,9 @@ def _repeatable(device: torch.device) -> Iterator[None]:
 
 
 def _train(
-    corpus: Corpus, settings: Settings, workers: Workers, folder: Path, cache: Path | None
+    corpus: Corpus, suited: Suited, workers: Workers, folder: Path, cache: Path | None
 ) -> tuple[Run, list[dict[str, Any]]]:
+    settings = suited.settings
     if workers.leads:
         note(
             f"Training on {len(corpus.train):,} videos and validating on {len(corpus.val):,}, "
@@ -163,7 +155,9 @@ def _train(
         "validation_videos": [video.name for video in corpus.val],
     }
     kept = encoder if TEXT in widths else None  # a mere teacher is not needed again
-    run = Run(settings, detector, kept, corpus.extractors, taught, training=facts)
+    run = Run(
+        settings, detector, kept, corpus.extractors, taught, suited.snippet_seconds, training=facts
+    )
     return run, curves + trained.curve
 
 
