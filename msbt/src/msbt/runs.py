@@ -1,7 +1,7 @@
 """A run: the folder that `fit` writes, with all that is needed to score a video.
 
 run.json              format version, settings, modalities, thresholds, digests, how training went
-detector.safetensors  the network and its feature statistics
+detector.safetensors  the networks and their feature statistics
 text/                 the text encoder, if captions are a modality
 curves.csv            losses and validation AUC, by epoch
 """
@@ -10,13 +10,14 @@ import csv
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import nn
 
 from ._common.errors import InputError, is_out_of_memory, some
 from ._common.file_sets import digest, files_in
@@ -29,7 +30,7 @@ from .models.precision import choose_device
 from .models.text import TextEncoder
 from .settings import Settings, fit_settings
 
-FORMAT = 1
+FORMAT = 2  # format 1 has one detector, whose weights have no number before their names
 # What transformers writes for an encoder and its tokenizer, and the MLP.
 ENCODER_FILES = tuple(
     f"text/{name}"
@@ -46,21 +47,22 @@ _DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RuntimeError, OSErro
 
 @dataclass(frozen=True)
 class Run:
-    """A trained detector. Both thresholds keep to the settings' `false_alarm_rate`."""
+    """Trained models. Both thresholds keep to the settings' `false_alarm_rate`."""
 
     settings: Settings
-    detector: Detector
+    detectors: tuple[Detector, ...]  # their scores are averaged
     encoder: TextEncoder | None
     extractors: dict[str, Any]  # by modality: what made its features or captions, where known
     taught: bool = False  # whether caption scores were targets for snippets
     snippet_seconds: float = 1.0  # in training; it stands in where a video's own is not known
     threshold: float = 0.5
     threshold_without_captions: float = 0.5
+    supported_rate: float = 0.0  # the lowest false-alarm rate that the normal footage vouches for
     training: dict[str, Any] = field(default_factory=dict)  # facts for people; scoring needs none
 
     @property
     def widths(self) -> dict[str, int]:
-        return self.detector.widths
+        return self.detectors[0].widths
 
     @property
     def modalities(self) -> tuple[str, ...]:
@@ -73,16 +75,20 @@ class Run:
 
     @property
     def device(self) -> torch.device:
-        return next(self.detector.parameters()).device
+        return next(self.detectors[0].parameters()).device
 
     @property
     def scores_text(self) -> bool:
         """Whether captions get a score of their own, which takes a fine-tuned encoder."""
         return self.encoder is not None and self.settings.text.stages != "none"
 
+    def alone(self, number: int) -> "Run":
+        """The run with only one of its detectors."""
+        return replace(self, detectors=(self.detectors[number],))
+
     def scaler(self, modality: str) -> Scaler:
         """What turns a modality's features into the detector's input."""
-        return self.detector.scaler(modality)
+        return self.detectors[0].scaler(modality)
 
 
 def new_detector(widths: Mapping[str, int], settings: Settings, *, taught: bool) -> Detector:
@@ -129,16 +135,20 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
         "format": FORMAT,
         "settings": run.settings.flat(),
         "widths": list(run.widths.items()),  # a list, because their order matters
+        "detectors": len(run.detectors),
         "taught": run.taught,
         "encoder": run.encoder is not None,
         "extractors": run.extractors,
         "snippet_seconds": run.snippet_seconds,
         "threshold": run.threshold,
         "threshold_without_captions": run.threshold_without_captions,
+        "supported_rate": run.supported_rate,
         "training": run.training,
     }
     with claim.replacing() as draft:
-        (draft / "detector.safetensors").write_bytes(save(run.detector.state_dict()))
+        (draft / "detector.safetensors").write_bytes(
+            save(nn.ModuleList(run.detectors).state_dict())
+        )
         if run.encoder is not None:
             run.encoder.save(draft / "text")
         facts["digests"] = {name: digest(draft / name) for name in files_in(draft)}
@@ -168,7 +178,7 @@ def load_run(folder: str | Path, device: str | None = None) -> Run:
             f"The run in {folder} is damaged or incomplete ({cause}). Copy the whole folder again, "
             "or fit a new run."
         ) from None
-    run.detector.to(place)
+    nn.ModuleList(run.detectors).to(place)
     if run.encoder is not None:
         run.encoder.to(place)
     return run
@@ -177,31 +187,31 @@ def load_run(folder: str | Path, device: str | None = None) -> Run:
 def _read(folder: Path, facts: Any) -> Run:
     if changed := changed_files(folder, facts.get("digests", {})):
         raise InputError(f"{some(changed)} changed since fit wrote it")
-    settings, weights = fit_settings(**facts["settings"]), folder / "detector.safetensors"
+    first = facts["format"] == 1
+    settings = fit_settings(**({"folds": 1} if first else {}) | facts["settings"])
+    weights = folder / "detector.safetensors"
     # The fresh weights are replaced at once, and should not use up a caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        detector = new_detector(dict(facts["widths"]), settings, taught=facts["taught"])
-        detector.load_state_dict(load_file(weights))
+        detectors = [
+            new_detector(dict(facts["widths"]), settings, taught=facts["taught"]).eval()
+            for _ in range(facts.get("detectors", 1))
+        ]
+        (detectors[0] if first else nn.ModuleList(detectors)).load_state_dict(load_file(weights))
         encoder = None
         if facts["encoder"]:
             encoder = TextEncoder.load(folder / "text", settings.text.text_pooling)
     if "digests" not in facts:
-        if not is_finite(detector) or (encoder is not None and not is_finite(encoder)):
+        if not is_finite(detectors[0]) or (encoder is not None and not is_finite(encoder)):
             raise InputError("some weights are not finite")
         others = [f for f in run_files(folder) if f.suffix == weights.suffix and f != weights]
-        if zeroed := zeroed_files(detector, weights, others):
+        if zeroed := zeroed_files(detectors[0], weights, others):
             raise InputError(f"{some(f.relative_to(folder) for f in zeroed)} ends in zeros")
-    thresholds = float(facts["threshold"]), float(facts["threshold_without_captions"])
-    if not all(map(math.isfinite, thresholds)):
-        raise InputError("a threshold in run.json is not finite")
+    names = ["threshold", "threshold_without_captions"]
+    names += [] if first else ["snippet_seconds", "supported_rate"]
+    numbers: dict[str, Any] = {name: float(facts[name]) for name in names}
+    if wrong := [name for name, value in numbers.items() if not math.isfinite(value)]:
+        raise InputError(f"{wrong[0]} in run.json is not finite")
     made_by, taught = dict(facts["extractors"]), facts["taught"]
     return Run(
-        settings,
-        detector.eval(),
-        encoder,
-        made_by,
-        taught,
-        facts.get("snippet_seconds", 1.0),
-        *thresholds,
-        facts["training"],
+        settings, tuple(detectors), encoder, made_by, taught, training=facts["training"], **numbers
     )

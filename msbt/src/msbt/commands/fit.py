@@ -40,7 +40,7 @@ def fit(
     """
     from ..training.fit import fit
 
-    run = fit(
+    fit(
         dataset,
         videos,
         out,
@@ -51,4 +51,4 @@ def fit(
         encoding=encoding,
         **settings,
     )
-    note(f"The run is in {out}, with the weights of epoch {run.training['best_epoch']}.")
+    note(f"The run is in {out}.")

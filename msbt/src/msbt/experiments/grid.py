@@ -189,8 +189,8 @@ def _complete(cells: Sequence[_Cell]) -> dict[Path, str]:
 
 
 def cost(folder: Path) -> dict[str, int]:
-    """The detector's parameters, and its FLOPs on one crop of `COUNTED_ROWS`; not the encoder's."""
-    detector = load_run(folder, "cpu").detector
+    """One detector's parameters, and its FLOPs on one crop of `COUNTED_ROWS`; not the encoder's."""
+    detector = load_run(folder, "cpu").detectors[0]
     features = {name: torch.zeros(1, COUNTED_ROWS, w) for name, w in detector.widths.items()}
     # The counter does not know the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:

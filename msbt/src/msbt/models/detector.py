@@ -1,6 +1,6 @@
 """The detector: from each modality's rows to a score for every row."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -54,6 +54,24 @@ class Scaler(nn.Module):
             x = x.abs().sqrt().copysign(x)
         return (x - self.mean) / self.deviation
 
+    def measure(self, blocks: Iterable[Tensor]) -> None:
+        """Set a new scaler's means and deviations from blocks of snippets."""
+        count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
+        for block in blocks:
+            x = self(block).double()
+            count, total, squares = count + len(x), total + x.sum(0), squares + x.square().sum(0)
+        variance = (squares / count - (total / count).square()).clamp(min=0)
+        self.mean.copy_(total / count)
+        # A column that hardly varies in training must not be blown up when it does vary.
+        self.deviation.copy_((variance + 0.01 * (variance.mean() or 100.0)).sqrt())
+
+
+def new_scalers(widths: Mapping[str, int], *, standardize: bool) -> nn.ModuleList:
+    """A scaler for each modality, in order, that has measured nothing yet."""
+    return nn.ModuleList(
+        Scaler(width, root=standardize and name != TEXT) for name, width in widths.items()
+    )
+
 
 class Detector(nn.Module):
     """MSBT or TEVAD with its head, and the statistics of the features that it was trained on.
@@ -66,10 +84,7 @@ class Detector(nn.Module):
     ) -> None:
         super().__init__()
         self.widths = dict(widths)
-        self.scalers = nn.ModuleList(
-            Scaler(width, root=settings.standardize and name != TEXT)
-            for name, width in widths.items()
-        )
+        self.scalers = new_scalers(widths, standardize=settings.standardize)
         outputs = 2 if places else 1
         own = sum(width for name, width in widths.items() if name != TEXT)
         self.tevad = self.fusion = None

@@ -51,8 +51,13 @@ class RunScorer:
 
     @property
     def basis(self) -> str:
-        rate = 100 * self._settings.false_alarm_rate
-        return f"The run's threshold aims at false alarms on {rate:g}% of normal frames."
+        rate, supported = 100 * self._settings.false_alarm_rate, 100 * self.run.supported_rate
+        if supported > rate:
+            return (
+                f"The run's normal footage supports a false-alarm rate of about {supported:.2g}% "
+                f"of normal frames, not {rate:g}%; more of it would lower that."
+            )
+        return f"The run's threshold aims at false alarms on at most {rate:g}% of normal frames."
 
     @property
     def mask_token(self) -> str | None:
@@ -146,14 +151,14 @@ class RunScorer:
     def _fuse(
         self, snippets: Snippets, variants: Sequence[Variant], rows: slice, texts: _Texts | None
     ) -> Curve:
-        """The mean of `s` over crops, (variants, rows). One crop is in memory at a time."""
+        """The mean of `s` over crops and detectors, (variants, rows). One crop is in memory at a time."""
         run, each = self.run, []
         for crop in range(max(map(snippets.crops, run.stored), default=1)):
             features = {TEXT: texts.vectors.to(run.device)} if texts else {}
             for name in run.stored:
                 x = torch.from_numpy(snippets.read(name, rows, crop)).to(run.device)
                 features[name] = run.scaler(name)(x) * _shown(variants, name).to(run.device)
-            each.append(self._detect(run.detector, features, snippets.seconds))
+            each += [self._detect(one, features, snippets.seconds) for one in run.detectors]
         return torch.stack(each).mean(dim=0).cpu().numpy()
 
     def _detect(

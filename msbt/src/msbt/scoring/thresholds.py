@@ -1,24 +1,78 @@
-"""The one rule that sets thresholds."""
+"""The one rule that sets thresholds, from scores of footage that the scorer has not learned."""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from .._common.errors import InputError
+from ..settings.scoring import GAP
+from .events import find_events, gap_in_snippets
+
+CONFIDENCE = 0.95
+FEWEST_CAMERAS = 10  # whose spread says how another camera may differ
+TRIAL_SECONDS = 60  # false alarms come in runs, so a minute of footage is one trial
+
+# Where the classes separate cleanly, normal footage scores almost 0, and a threshold just above it
+# would stretch every event. So it is at least this share of a weak event's peak.
+SHARE_OF_PEAK, WEAK_EVENTS = 0.4, 0.05
 
 
-def threshold_for(
-    normal_scores: ArrayLike, false_alarm_rate: float, weights: ArrayLike | None = None
-) -> float:
-    """The lowest threshold that at most `false_alarm_rate` of the normal scores exceed.
+class Calm(NamedTuple):
+    """The scores of one normal video."""
 
-    `weights` are the frames that each score stands for, where these differ.
+    scores: NDArray[np.floating]
+    seconds: float | None = None  # of a snippet
+    camera: str | None = None
+
+
+class Threshold(NamedTuple):
+    """A threshold, and the lowest false-alarm rate that its footage can vouch for."""
+
+    value: float
+    supported_rate: float
+
+
+def set_threshold(calm: Sequence[Calm], rate: float, peaks: Sequence[float] = ()) -> Threshold:
+    """The lowest threshold at which events, with a margin for error, fill `rate` of normal time.
+
+    Cameras weigh alike, or videos if the cameras are few. With too little footage for that rate,
+    the threshold is above all of it. `peaks` are abnormal videos' highest scores.
     """
-    scores = np.asarray(normal_scores, dtype=np.float64)
-    if scores.size == 0:
+    if not calm:
         raise InputError("A threshold needs scores from at least one normal video.")
-    if not 0 <= false_alarm_rate < 1:
-        raise InputError(f"The false-alarm rate is {false_alarm_rate}; it must be in [0, 1).")
-    order = np.argsort(-scores)
-    frames = np.ones(scores.size) if weights is None else np.asarray(weights, np.float64)[order]
-    reached = frames.cumsum()
-    return float(scores[order[np.searchsorted(reached / reached[-1], false_alarm_rate, "right")]])
+    if not 0 <= rate < 1:
+        raise InputError(f"The false-alarm rate is {rate}; it must be in [0, 1).")
+    units = _units(calm)
+    trials = sum(max(len(own.scores) * (own.seconds or 0) / TRIAL_SECONDS, 1) for own in calm)
+    supported = 1 / (trials + 1)  # the chance that the next trial beats all of these
+    levels = np.unique(np.concatenate([own.scores for own in calm])).tolist()
+    value = levels[-1]
+    if rate >= supported and len(units) > 1:
+        value = levels[bisect_left(levels, True, key=lambda level: _bound(units, level) <= rate)]
+    weak = float(np.quantile(peaks, WEAK_EVENTS, method="lower")) if len(peaks) else 0.0
+    return Threshold(max(value, SHARE_OF_PEAK * weak), supported)
+
+
+def _units(calm: Sequence[Calm]) -> list[list[Calm]]:
+    cameras = defaultdict(list)
+    for place, own in enumerate(calm):
+        cameras[place if own.camera is None else own.camera].append(own)
+    return list(cameras.values()) if len(cameras) >= FEWEST_CAMERAS else [[own] for own in calm]
+
+
+def _bound(units: Sequence[Sequence[Calm]], threshold: float) -> float:
+    """The upper confidence limit of the mean share of time that events fill."""
+    shares = np.array([np.mean([_filled(own, threshold) for own in unit]) for unit in units])
+    error = shares.std(ddof=1) / math.sqrt(len(shares))
+    return float(shares.mean() + stdtrit(len(shares) - 1, CONFIDENCE) * error)
+
+
+def _filled(calm: Calm, threshold: float) -> float:
+    events = find_events(calm.scores, threshold, gap=gap_in_snippets(GAP, calm.seconds))
+    return sum(event.end - event.start for event in events) / len(calm.scores)

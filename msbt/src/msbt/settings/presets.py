@@ -31,6 +31,7 @@ SCORING_ONLY = ("alpha", "smoothing", "window", "false_alarm_rate")  # they chan
 _AS_PUBLISHED = {
     "text_pooling": "first",
     "screen": False,
+    "folds": 1,
     "direct": False,
     "standardize": False,
     "schedule": "constant",

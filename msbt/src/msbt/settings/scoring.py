@@ -23,7 +23,7 @@ class ScoringSettings:
         "default as long as a training sample.",
     )
     false_alarm_rate: float = setting(
-        0.01, "The most of normal validation frames above the threshold.", low=0, high=0.99
+        0.01, "The share of normal footage that events may fill.", low=0, high=0.99
     )
 
     def __post_init__(self) -> None:

@@ -26,3 +26,6 @@ class TextSettings:
     text_batch: int = setting(64, "Texts a step.", low=1)
     text_rate: float = setting(2e-4, "The encoder's learning rate.", low=0)
     text_head_rate: float = setting(1e-3, "The learning rate of the encoder's MLP.", low=0)
+    text_seed: int | None = setting(
+        None, "The encoder's own seed, so that a grid's seeds can share it.", low=0, high=2**32
+    )

@@ -16,9 +16,15 @@ class TrainingSettings:
     screen: bool = setting(
         True, "With few groups and no --modalities, leave out those that fail on a new group."
     )
-    seed: int = setting(0, "Decides the validation videos and all of training.", low=0, high=2**32)
-    validation: float = setting(
-        0.1, "Share of training videos held out, if the index has no val videos.", low=0, high=0.5
+    seed: int = setting(0, "Decides all of training.", low=0, high=2**32)
+    folds: int = setting(
+        3, "Detectors to train and average, each validated on its own fold.", low=1, high=100
+    )
+    validation: float | None = setting(
+        None,
+        "Hold out this share of the videos from one detector, in place of folds.",
+        low=0,
+        high=0.5,
     )
     precision: Literal["mixed", "full"] = setting(
         "mixed", "Mixed trains in bfloat16 where the hardware makes that quicker."

@@ -1,9 +1,9 @@
-"""What a run may learn from: its modalities, its two sets of videos and their texts."""
+"""What a run may learn from: its modalities, its videos in their folds, and their texts."""
 
-import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from .._common.errors import InputError, some, suggest
@@ -12,6 +12,7 @@ from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
 from ..modalities import TEXT, parse_modalities
 from ..settings import Settings
+from .folds import held_out
 from .screening import weak_modalities
 
 KINDS = {
@@ -26,26 +27,51 @@ KINDS = {
 class Corpus:
     """Nothing in it comes from a test video."""
 
-    train: list[Video]
-    val: list[Video]
+    videos: list[Video]  # for training and validation, in order of name
+    folds: list[list[Video]]  # for each detector, the videos that it does not learn from
     modalities: list[str]
     widths: dict[str, int]  # of the modalities that are read from files
     extractors: dict[str, Any]
-    captions: dict[str, list[Record]]  # of both sets; empty if no encoder is needed
-    texts: list[Record]  # scored, to fine-tune the encoder. None is from a validation video
+    captions: dict[str, list[Record]]  # of every video; empty if no encoder is needed
+    texts: list[Record]  # scored, to fine-tune the encoder
+
+    @property
+    def train(self) -> list[Video]:
+        """The videos that some detector learns from."""
+        never = {video.name for video in self.folds[0]} if len(self.folds) == 1 else set()
+        return [video for video in self.videos if video.name not in never]
+
+    def share(self, rank: int, count: int) -> list[Video]:
+        """One of `count` processes' videos, which hold their part of each class and fold."""
+        fold = {video.name: i for i, own in enumerate(self.folds) for video in own}
+        return sorted(self.videos, key=lambda v: (v.label or 0, fold.get(v.name, -1)))[rank::count]
+
+    def check_shares(self, count: int) -> None:
+        """Refuse so many processes that one would lack a class."""
+        for rank, fold in product(range(count), self.folds):
+            held = {video.name for video in fold}
+            if len({v.label for v in self.share(rank, count) if v.name not in held}) < 2:
+                raise InputError(
+                    f"There are too few training videos of each class for {count} processes."
+                )
 
 
 def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: Settings) -> Corpus:
     """Check the inputs against each other, and set the validation videos aside."""
-    train, val = hold_out(videos, settings.training.validation, settings.training.seed)
-    known = train + val
+    known = sorted((v for v in videos if v.split != "test"), key=lambda video: video.name)
+    _check_classes([video for video in known if video.split == "train"])
+    folds = held_out(known, settings.training)
+    # The threshold needs normal captions that the encoder has not read.
+    unread = {video.name for video in folds[0] if len(folds) == 1 or not video.label}
     modalities = _modalities(known, settings.training.modalities, has_dataset=records is not None)
     stored = [name for name in modalities if name != TEXT or records is None]
     widths = feature_widths(known, stored)
     captions, texts = {}, []
     if records is not None:
         own = records_by_video(videos, records)  # refuses a dataset that trains on test videos
-        texts = [record for video in train for record in own[video.name]]
+        texts = [
+            record for video in known if video.name not in unread for record in own[video.name]
+        ]
         texts += [record for record in records if record["kind"] == "generated"]
         texts = [
             r for r in texts if r["kind"] in KINDS[settings.text.stages] and r["score"] is not None
@@ -68,46 +94,17 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
     if TEXT in modalities and captions:
         makers = Counter(r.get("captioner") for own in captions.values() for r in own)
         extractors[TEXT] = makers.most_common(1)[0][0]
-    return Corpus(train, val, modalities, widths, extractors, captions, texts)
+    return Corpus(known, folds, modalities, widths, extractors, captions, texts)
 
 
-def hold_out(videos: Sequence[Video], share: float, seed: int) -> tuple[list[Video], list[Video]]:
-    """Return the training and the validation videos, each in order of name.
-
-    If the index names no validation videos, about `share` of each class is drawn, in whole
-    groups, and never the last of a class.
-    """
-    ordered = sorted(videos, key=lambda video: video.name)
-    train, val = ([v for v in ordered if v.split == split] for split in ("train", "val"))
-    left = Counter(video.label for video in train)
-    _check_classes(train, left)
-    if val or not share:
-        return train, val
-
-    groups = defaultdict(list)
-    for video in train:
-        groups[video.group is None, video.group or video.name].append(video)
-    wanted = {label: max(round(count * share), 1) for label, count in left.items()}
-    total = left.copy()
-    held = set()
-    for group in random.Random(seed).sample(list(groups.values()), len(groups)):
-        counts = Counter(video.label for video in group)
-        helps = any(total[label] - left[label] < wanted[label] for label in counts)
-        spares = all(left[label] - n >= max(total[label] // 2, 1) for label, n in counts.items())
-        if helps and spares:
-            held |= {video.name for video in group}
-            left -= counts
-    return [v for v in train if v.name not in held], [v for v in train if v.name in held]
-
-
-def _check_classes(train: Sequence[Video], counts: Counter[int | None]) -> None:
+def _check_classes(train: Sequence[Video]) -> None:
     origin = (
         "`msbt index` takes labels from --labels, or else, for the videos in --train-list, from "
         "names such as UCF-Crime's and XD-Violence's."
     )
     if not train:
         raise InputError(f"The index has no training videos. {origin} Give it one of the two.")
-    if len(counts) < 2:
+    if len({video.label for video in train}) < 2:
         kind = "abnormal" if train[0].label else "normal"
         raise InputError(
             f"All {len(train):,} training videos are {kind} ({some((v.name for v in train), 3)}), "

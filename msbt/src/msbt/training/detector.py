@@ -25,6 +25,8 @@ FEWEST_EPOCHS = 2
 
 def train_detector(
     detector: Detector,
+    name: str,
+    seed: int,
     settings: Settings,
     samples: Samples,
     learned: Sequence[int],
@@ -74,7 +76,7 @@ def train_detector(
     steps = math.ceil(sum(workers.gather([len(learned)])) / training.batch)
     held_out = sum(workers.gather([len({samples.listed[i].video for i in validation})]))
     lesson = Lesson(
-        "detector",
+        name,
         detector,
         _optimizer(detector, training),
         loss,
@@ -83,7 +85,7 @@ def train_detector(
         steps_an_epoch=steps,
         epochs=training.epochs or max(math.ceil((training.steps or 0) / steps), FEWEST_EPOCHS),
         schedule=training.schedule,
-        seed=training.seed,
+        seed=seed,
         validate=validate if held_out else None,
         validation_videos=held_out,
     )

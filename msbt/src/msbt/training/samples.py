@@ -1,29 +1,20 @@
 """Training videos, shortened and scaled once, and then read from disk a batch at a time."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from io import BufferedRandom
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from .._common.progress import progress
-from ..data import Video, crop_count, load_features
-from ..modalities import TEXT
-from ..models.detector import Detector
-from ..models.text import Embed
-from ..scoring.videos import caption_cover
-from .corpus import Corpus
+from ..data import Video, crop_count
+from .inputs import Inputs, Part
 
-VIDEOS_FOR_STATISTICS = 512
-CAPTIONS_AT_ONCE = 2048
-ROWS_AT_ONCE = 4096
 LARGEST = 60_000.0  # that float16 holds
 
 
@@ -50,13 +41,31 @@ class Samples:
     It is read, not mapped, so memory holds one batch whatever the number of videos.
     """
 
-    def __init__(self, widths: dict[str, int], folder: Path) -> None:
-        self.widths = widths
+    def __init__(self, widths: dict[str, int], file: BufferedRandom) -> None:
+        self.widths, self.file = widths, file
         self.listed: list[Sample] = []
-        self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
-    def add(self, video: Video, features: dict[str, Tensor], text_scores: Tensor) -> None:
-        columns = [*(features[name] for name in self.widths), text_scores[:, None]]
+    def store(
+        self,
+        videos: Sequence[Video],
+        inputs: Inputs,
+        mix: Callable[[Video], csr_array],
+        *,
+        speak: bool,
+    ) -> dict[str, range]:
+        """Add every crop of the videos, each cut down by its `mix`, and return where they are."""
+        places = {}
+        with progress("Reading videos", len(videos)) if speak else nullcontext(int) as advance:
+            for video in videos:
+                first, own = len(self.listed), mix(video)
+                for crop in range(crop_count(video, inputs.corpus.widths)):
+                    self._add(video, inputs.read(video, crop, own))
+                places[video.name] = range(first, len(self.listed))
+                advance(1)
+        return places
+
+    def _add(self, video: Video, part: Part) -> None:
+        columns = [*(part.features[name] for name in self.widths), part.text_scores[:, None]]
         table = torch.cat(columns, dim=1).clamp(-LARGEST, LARGEST).half()
         self.listed.append(Sample(video.name, video.label or 0, len(table), self.file.seek(0, 2)))
         self.file.write(table.numpy().data)
@@ -77,93 +86,3 @@ class Samples:
             torch.tensor([float(sample.label) for sample in samples], device=device),
             scores[..., 0].float(),
         )
-
-
-def measure_features(detector: Detector, corpus: Corpus, embed: Embed | None, most: int) -> None:
-    """Set the detector's means and deviations from an even spread of the training videos."""
-    videos = corpus.train[:: -(-len(corpus.train) // VIDEOS_FOR_STATISTICS)]
-    for name in detector.widths:
-        scaler = detector.scaler(name)
-        blocks: Iterator[Tensor]
-        if name in corpus.widths:
-            blocks = (_shortened(video, name, 0, most) for video in videos)
-        else:
-            assert embed is not None
-            texts = [r["text"] for video in corpus.train for r in corpus.captions[video.name]]
-            spread = texts[:: len(texts) // CAPTIONS_AT_ONCE + 1] or [""]
-            blocks = iter([embed(spread)[0]])
-        count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
-        for block in blocks:
-            x = scaler(block).double()
-            count, total, squares = count + len(x), total + x.sum(0), squares + x.square().sum(0)
-        variance = (squares / count - (total / count).square()).clamp(min=0)
-        scaler.mean.copy_(total / count)
-        # A column that hardly varies in training must not be blown up when it does vary.
-        scaler.deviation.copy_((variance + 0.01 * (variance.mean() or 100.0)).sqrt())
-
-
-def store(
-    samples: Samples,
-    videos: Sequence[Video],
-    corpus: Corpus,
-    detector: Detector,
-    embed: Embed | None,
-    most: int,
-    *,
-    speak: bool,
-) -> range:
-    """Add every crop of the videos to `samples`, and return where they are."""
-    first = len(samples.listed)
-    with progress("Reading videos", len(videos)) if speak else nullcontext(int) as advance:
-        for video, vectors, p in _embedded(videos, corpus, embed):
-            cover = _averaging(video.rows, most) @ caption_cover(
-                video, corpus.captions.get(video.name, [])
-            )
-            features = {}
-            if TEXT in detector.widths and TEXT not in corpus.widths:
-                features[TEXT] = torch.from_numpy(cover @ detector.scaler(TEXT)(vectors).numpy())
-            for crop in range(crop_count(video, corpus.widths)):
-                for name in corpus.widths:
-                    if crop == 0 or video.features[name].crops > 1:
-                        features[name] = detector.scaler(name)(_shortened(video, name, crop, most))
-                samples.add(video, features, torch.from_numpy(cover @ p.numpy()))
-            advance(1)
-    return range(first, len(samples.listed))
-
-
-def _embedded(
-    videos: Sequence[Video], corpus: Corpus, embed: Embed | None
-) -> Iterator[tuple[Video, Tensor, Tensor]]:
-    """Each video with its captions' vectors and scores. Many videos' captions pass together."""
-    waiting: list[Video] = []
-    texts: list[str] = []
-    for video in videos:
-        if embed is None:
-            yield video, torch.empty(0, 0), torch.empty(0)
-            continue
-        waiting.append(video)
-        texts += [caption["text"] for caption in corpus.captions[video.name]]
-        if len(texts) >= CAPTIONS_AT_ONCE or video is videos[-1]:
-            vectors, p = embed(texts)
-            counts = [len(corpus.captions[each.name]) for each in waiting]
-            yield from zip(waiting, vectors.split(counts), p.split(counts), strict=True)
-            waiting, texts = [], []
-
-
-def _averaging(rows: int, most: int) -> csr_array:
-    """The matrix that averages `rows` into at most `most` equal segments."""
-    segment = np.arange(rows) * min(rows, most) // rows
-    shares = (1 / np.bincount(segment)[segment]).astype(np.float32)
-    return csr_array((shares, (segment, np.arange(rows))))
-
-
-def _shortened(video: Video, modality: str, crop: int, most: int) -> Tensor:
-    rows = video.rows
-    if rows <= most:
-        return torch.from_numpy(load_features(video, modality, crop))
-    averaging = _averaging(rows, most).tocsc()
-    total: NDArray[np.float32] = np.zeros((most, video.features[modality].width), np.float32)
-    for start in range(0, rows, ROWS_AT_ONCE):
-        block = slice(start, start + ROWS_AT_ONCE)
-        total += averaging[:, block] @ load_features(video, modality, crop, block)
-    return torch.from_numpy(total)

@@ -14,6 +14,7 @@ from .._common.records import Record
 from ..data import Video, load_features
 from ..evaluation.metrics import auc
 from ..modalities import TEXT
+from .folds import scene_of
 
 FOLDS = 5
 MOST_GROUPS = 100  # with more, the detector learns by itself what to ignore
@@ -31,7 +32,7 @@ def weak_modalities(
 
     Text is probed on the words of `captions`, if there are any.
     """
-    groups = [f"group {v.group}" if v.group is not None else f"video {v.name}" for v in videos]
+    groups = [scene_of(video) for video in videos]
     labels = np.array([video.label for video in videos])
     if len(modalities) < 2 or not _few_scenes(videos, np.array(groups), labels):
         return []

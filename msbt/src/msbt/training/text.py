@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.precision import mixed_precision
-from ..models.text import Embed, TextEncoder
+from ..models.text import TextEncoder
 from ..settings import Settings
-from .checkpoints import Checkpoint, fingerprint, read_tensors, stamps, write_tensors
+from .checkpoints import Checkpoint, fingerprint, stamps
 from .loop import Lesson, train
 from .workers import Workers
 
@@ -54,30 +54,20 @@ def fine_tune(
         steps_an_epoch=steps,
         epochs=settings.text.text_epochs or math.ceil(FEWEST_STEPS / steps),
         schedule=settings.training.schedule,
-        seed=settings.training.seed,
+        seed=text_seed(settings),
     )
     key = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     return train(lesson, workers, cache / f"text-{key}.safetensors")
 
 
-def embedder(encoder: TextEncoder, settings: Settings, cache: Path | None, key: str) -> Embed:
-    """Return `encoder.embed`, remembering in `cache` what the encoder named by `key` answered."""
-
-    def embed(texts: Sequence[str]) -> tuple[Tensor, Tensor]:
-        path = cache and cache / f"vectors-{fingerprint(key, texts)}.safetensors"
-        if path and (found := read_tensors(path)):
-            return found[0]["vectors"], found[0]["p"]
-        vectors, p = encoder.embed(texts, mixed=settings.training.precision == "mixed")
-        if path:
-            write_tensors(path, {"vectors": vectors, "p": p})
-        return vectors, p
-
-    return embed
+def text_seed(settings: Settings) -> int:
+    """The seed of the encoder's head and of its training."""
+    return settings.training.seed if settings.text.text_seed is None else settings.text.text_seed
 
 
 def encoder_identity(settings: Settings) -> list[object]:
     """All that decides the trained encoder, apart from its texts."""
     text, training = settings.text, settings.training
     weights = stamps(*sorted(Path(text.text_encoder).glob("*.safetensors")))
-    own = {name: value for name, value in vars(text).items() if name != "stages"}
-    return [own, training.seed, training.schedule, training.precision, weights]
+    own = {name: value for name, value in vars(text).items() if name not in ("stages", "text_seed")}
+    return [own, text_seed(settings), training.schedule, training.precision, weights]

@@ -1,49 +1,57 @@
-"""The scores above which a run reports an event, set on validation videos."""
+"""A run's thresholds, from each detector's scores on the videos that it did not learn from."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from .._common.progress import note
-from ..data import Video, row_edges
+from ..data import Video
+from ..models.text import Embed
 from ..runs import Run
-from ..scoring.thresholds import threshold_for
-from ..scoring.videos import scorer_for, snippets_of
+from ..scoring import Scorer
+from ..scoring.run_scorer import RunScorer
+from ..scoring.thresholds import Calm, Threshold, set_threshold
+from ..scoring.videos import snippets_of
 from .corpus import Corpus
 from .workers import Workers
 
-# Where the classes separate cleanly, normal videos score almost 0, and a threshold just above them
-# would stretch every event over its whole video. So it is at least this share of the weakest peak.
-SHARE_OF_PEAK = 0.4
+Scored = list[tuple[Video, Calm]]
 
 
-def with_thresholds(run: Run, corpus: Corpus, workers: Workers) -> Run:
+def with_thresholds(run: Run, corpus: Corpus, embed: Embed | None, workers: Workers) -> Run:
     """Return the run with both thresholds. Videos are scored whole, as new ones will be."""
-    videos = corpus.val
-    if all(video.label for video in videos):
+    folds = list(corpus.folds)
+    if all(video.label for video in folds[0]):
         if workers.leads:
             note("No normal video is held out, so the threshold is set on training videos.")
-        videos = videos + [video for video in corpus.train if video.label == 0]
-    scorer, found = scorer_for(run, videos), []
-    for video in workers.share(videos):
-        blend = bare = scorer.score(snippets_of(video, corpus.captions.get(video.name))).blend
-        if run.encoder is not None:
-            bare = scorer.score(snippets_of(video, [])).blend
-        found.append((video, blend, bare))
-    scored, blends, bares = zip(*workers.gather(found), strict=True)
-    rate = run.settings.scoring.false_alarm_rate
-    return replace(
+        folds[0] = folds[0] + [video for video in corpus.videos if video.label == 0]
+    scorers = [RunScorer(run.alone(i), embed) for i in range(len(folds))]
+
+    def fitted(count: int, captions: Corpus | None) -> Threshold:
+        scored: Scored = []
+        for scorer, fold in zip(scorers[:count], folds, strict=False):
+            scored += _score(scorer, workers.share(fold), captions)
+        scored = workers.gather(scored)
+        peaks = [float(own.scores.max()) for video, own in scored if video.label]
+        calm = [own for video, own in scored if not video.label]
+        return set_threshold(calm, run.settings.scoring.false_alarm_rate, peaks)
+
+    heard = bare = fitted(len(folds), None)
+    if run.encoder is not None:  # a fine-tuned one has read the captions of the other folds
+        heard = fitted(1 if corpus.texts else len(folds), corpus)
+    run = replace(
         run,
-        threshold=_threshold(scored, blends, rate),
-        threshold_without_captions=_threshold(scored, bares, rate),
+        threshold=heard.value,
+        threshold_without_captions=bare.value,
+        supported_rate=max(heard.supported_rate, bare.supported_rate),
     )
+    if workers.leads:
+        note(RunScorer(run).basis)
+    return run
 
 
-def _threshold(videos: Sequence[Video], scores: Sequence[NDArray], rate: float) -> float:
-    pairs = list(zip(videos, scores, strict=True))
-    normal = np.concatenate([own for video, own in pairs if not video.label])
-    frames = np.concatenate([np.diff(row_edges(video)) for video in videos if not video.label])
-    weakest = min((float(own.max()) for video, own in pairs if video.label), default=0.0)
-    return max(threshold_for(normal, rate, frames), SHARE_OF_PEAK * weakest)
+def _score(scorer: Scorer, videos: Sequence[Video], corpus: Corpus | None) -> Scored:
+    scored = []
+    for video in videos:
+        snippets = snippets_of(video, corpus.captions[video.name] if corpus else [])
+        scored.append((video, Calm(scorer.score(snippets).blend, snippets.seconds, video.group)))
+    return scored
