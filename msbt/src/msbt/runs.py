@@ -55,6 +55,7 @@ class Run:
     extractors: dict[str, Any]  # by modality: what made its features or captions, where known
     taught: bool = False  # whether caption scores were targets for snippets
     snippet_seconds: float = 1.0  # in training; it stands in where a video's own is not known
+    ceilings: tuple[float, ...] = ()  # for each detector, the highest calm level in contrast
     threshold: float = 0.5
     threshold_without_captions: float = 0.5
     supported_rate: float = 0.0  # the lowest false-alarm rate that the normal footage vouches for
@@ -84,7 +85,8 @@ class Run:
 
     def alone(self, number: int) -> "Run":
         """The run with only one of its detectors."""
-        return replace(self, detectors=(self.detectors[number],))
+        own = slice(number, number + 1)
+        return replace(self, detectors=self.detectors[own], ceilings=self.ceilings[own])
 
     def scaler(self, modality: str) -> Scaler:
         """What turns a modality's features into the detector's input."""
@@ -140,6 +142,7 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
         "encoder": run.encoder is not None,
         "extractors": run.extractors,
         "snippet_seconds": run.snippet_seconds,
+        "ceilings": run.ceilings,
         "threshold": run.threshold,
         "threshold_without_captions": run.threshold_without_captions,
         "supported_rate": run.supported_rate,
@@ -211,6 +214,7 @@ def _read(folder: Path, facts: Any) -> Run:
     numbers: dict[str, Any] = {name: float(facts[name]) for name in names}
     if wrong := [name for name, value in numbers.items() if not math.isfinite(value)]:
         raise InputError(f"{wrong[0]} in run.json is not finite")
+    numbers["ceilings"] = () if first else tuple(map(float, facts["ceilings"]))
     made_by, taught = dict(facts["extractors"]), facts["taught"]
     return Run(
         settings, tuple(detectors), encoder, made_by, taught, training=facts["training"], **numbers

@@ -4,13 +4,39 @@ Labels for whole videos teach a network to raise every snippet of a scene that l
 Contrast multiplies by a second factor, in which the scene cancels out, to say where the event is.
 """
 
+import torch
 from torch import Tensor
 
 from ..models.detector import top_mean
 
+# The calm level is the mean lead over these seconds, and over at least so many snippets each way.
+PAST, AHEAD, FEWEST = 300.0, 10.0, 4
+MARGIN = 2.0  # of lead over the calm level, at which a snippet gets half of its plain score
+CEILING_QUANTILE = 0.999  # of normal snippets' leads
+
+
+def against_calm(logits: Tensor, leads: Tensor, seconds: float, ceiling: float) -> Tensor:
+    """Score (B, T) by each snippet's lead over the scene's calm level.
+
+    That level is never above the `ceiling` of normal footage, so an event that lasts, or that is
+    all that the video shows, does not become the calm.
+    """
+    count = leads.shape[-1]
+    places = torch.arange(count)
+    first = (places - max(int(PAST / seconds), FEWEST)).clamp(min=0)
+    end = (places + 1 + calm_lookahead(seconds)).clamp(max=count)
+    sums = torch.nn.functional.pad(leads.cpu().double().cumsum(dim=-1), (1, 0))
+    calm = ((sums[:, end] - sums[:, first]) / (end - first)).clamp(max=ceiling).float()
+    return logits.sigmoid() * (leads - calm.to(leads.device) - MARGIN).sigmoid()
+
+
+def calm_lookahead(seconds: float) -> int:
+    """How many later snippets count in the calm level. A video's start has no past."""
+    return max(int(AHEAD / seconds), FEWEST)
+
 
 def against_window(logits: Tensor, leads: Tensor, top_k: int | None) -> Tensor:
-    """Score (B, T) by each snippet's lead over the others in its window."""
+    """Score (B, T) by each snippet's lead within its window, as runs of format 1 do."""
     whether = top_mean(logits, None, top_k).sigmoid()
     level = (leads.mean(dim=-1) + top_mean(leads, None, top_k)) / 2
     return whether[:, None] * (leads - level[:, None]).sigmoid()

@@ -12,12 +12,11 @@ from torch import Tensor
 
 from .._common.errors import InputError
 from ..modalities import TEXT
-from ..models.detector import Detector
 from ..models.text import Embed
 from ..models.windows import in_windows
 from ..runs import Run
 from ..settings.lengths import in_snippets, in_whole_snippets
-from .contrast import against_window
+from .contrast import against_calm, against_window, calm_lookahead
 from .events import Event
 from .explain import Variant, explain
 from .scorer import Curve, Explanation, Scores, Snippets
@@ -66,7 +65,10 @@ class RunScorer:
 
     def lookahead(self, seconds: float | None) -> int | None:
         window = self._window(seconds)
-        return window + int(SMOOTHING_REACH * self._deviation(seconds)) + 1 if window else None
+        calm = calm_lookahead(seconds or self.run.snippet_seconds) if self.run.ceilings else 0
+        return (
+            window + calm + int(SMOOTHING_REACH * self._deviation(seconds)) + 1 if window else None
+        )
 
     def score(self, snippets: Snippets) -> Scores:
         self._check(snippets)
@@ -80,7 +82,7 @@ class RunScorer:
         return explain(self, snippets, scores, events)
 
     def surroundings(self, snippets: Snippets, place: int) -> slice:
-        """The snippets whose features bear on one's logits, from where a window begins."""
+        """The snippets that bear most on one's score, from where a window begins."""
         reach = self.lookahead(snippets.seconds)
         if reach is None:
             return slice(0, len(snippets))
@@ -158,21 +160,25 @@ class RunScorer:
             for name in run.stored:
                 x = torch.from_numpy(snippets.read(name, rows, crop)).to(run.device)
                 features[name] = run.scaler(name)(x) * _shown(variants, name).to(run.device)
-            each += [self._detect(one, features, snippets.seconds) for one in run.detectors]
+            each += [self._detect(i, features, snippets.seconds) for i in range(len(run.detectors))]
         return torch.stack(each).mean(dim=0).cpu().numpy()
 
-    def _detect(
-        self, detector: Detector, features: dict[str, Tensor], seconds: float | None
-    ) -> Tensor:
-        def score(shown: dict[str, Tensor]) -> Tensor:
-            output = detector(shown)
-            if not self._settings.contrast:
-                return output.mean_logits.sigmoid()
-            top_k = self.run.settings.training.top_k
-            return against_window(output.mean_logits, output.leads, top_k)
+    def _detect(self, number: int, features: dict[str, Tensor], seconds: float | None) -> Tensor:
+        run, window = self.run, self._window(seconds)
 
-        window = self._window(seconds)
-        return in_windows(score, features, window) if window else score(features)
+        def network(shown: dict[str, Tensor]) -> Tensor:
+            output = run.detectors[number](shown)
+            if run.ceilings:
+                return torch.stack([output.mean_logits, output.leads], dim=-1)
+            if self._settings.contrast:
+                return against_window(output.mean_logits, output.leads, run.settings.training.top_k)
+            return output.mean_logits.sigmoid()
+
+        found = in_windows(network, features, window) if window else network(features)
+        if not run.ceilings:
+            return found
+        logits, leads = found.unbind(dim=-1)
+        return against_calm(logits, leads, seconds or run.snippet_seconds, run.ceilings[number])
 
     def _window(self, seconds: float | None) -> int:
         return in_whole_snippets(self._settings.window or 0, seconds or self.run.snippet_seconds)

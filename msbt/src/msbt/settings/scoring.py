@@ -13,7 +13,7 @@ class ScoringSettings:
     """From the detector's logits to scores and thresholds."""
 
     alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
-    contrast: bool = setting(True, "Score a row by how far it stands out from those around it.")
+    contrast: bool = setting(True, "Score a snippet by how far it stands above the scene's calm.")
     smoothing: Length | None = setting(
         None, f"Deviation of a Gaussian over time. {HELP} By default 1s, or a snippet if longer."
     )

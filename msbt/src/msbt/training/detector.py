@@ -13,6 +13,7 @@ from ..evaluation.metrics import auc
 from ..modalities import TEXT
 from ..models.detector import Detector, Output, top_mean
 from ..models.precision import mixed_precision
+from ..scoring.contrast import CEILING_QUANTILE
 from ..settings import Settings, TrainingSettings
 from .checkpoints import Checkpoint
 from .loop import Lesson, train
@@ -90,6 +91,21 @@ def train_detector(
         validation_videos=held_out,
     )
     return train(lesson, workers, checkpoint)
+
+
+@torch.no_grad()
+def calm_ceiling(
+    detector: Detector, samples: Samples, chosen: Sequence[int], batch: int, workers: Workers
+) -> float:
+    """The lead that the normal ones of these samples hardly ever pass, with text or without."""
+    normal, leads = [i for i in chosen if not samples.listed[i].label], []
+    for start in range(0, len(normal), batch):
+        features, mask, *_ = samples.batch(normal[start : start + batch], workers.device)
+        bare = [features | {TEXT: torch.zeros_like(features[TEXT])}] if TEXT in features else []
+        for shown in [features, *bare]:
+            found = detector(shown, mask).leads
+            leads.append((found.flatten() if mask is None else found[mask]).cpu().numpy())
+    return float(np.quantile(np.concatenate(workers.gather(leads)), CEILING_QUANTILE))
 
 
 def hide(features: dict[str, Tensor], training: TrainingSettings) -> None:

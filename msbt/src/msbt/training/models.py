@@ -18,7 +18,7 @@ from ..settings import SCORING_ONLY, Settings
 from .checkpoints import fingerprint, stamps
 from .choices import Suited
 from .corpus import Corpus
-from .detector import train_detector
+from .detector import calm_ceiling, train_detector
 from .embeddings import Embeddings
 from .inputs import Inputs, averaging
 from .samples import Samples
@@ -66,7 +66,7 @@ def train_run(
             own, inputs, lambda v: averaging(v.rows, training.rows), speak=workers.leads
         )
 
-        detectors, best = [], []
+        detectors, ceilings, best = [], [], []
         for number, fold in enumerate(corpus.folds):
             seed = _seed(settings, number)
             torch.manual_seed(seed)
@@ -91,6 +91,9 @@ def train_run(
                 taught=taught,
             )
             detectors.append(detector)
+            if settings.scoring.contrast:
+                calm = parts[0] if all(video.label for video in fold) else parts[1]
+                ceilings.append(calm_ceiling(detector, samples, calm, training.batch, workers))
             curves += trained.curve
             best.append(trained.curve[trained.best_epoch - 1])
 
@@ -103,6 +106,7 @@ def train_run(
             corpus.extractors,
             taught,
             suited.snippet_seconds,
+            tuple(ceilings),
             training=facts,
         )
         return with_thresholds(run, corpus, embed, workers), curves
