@@ -191,7 +191,9 @@ def _read(folder: Path, facts: Any) -> Run:
     if changed := changed_files(folder, facts.get("digests", {})):
         raise InputError(f"{some(changed)} changed since fit wrote it")
     first = facts["format"] == 1
-    settings = fit_settings(**({"folds": 1} if first else {}) | facts["settings"])
+    settings = fit_settings(
+        **({"folds": 1, "stretches": False} if first else {}) | facts["settings"]
+    )
     weights = folder / "detector.safetensors"
     # The fresh weights are replaced at once, and should not use up a caller's random numbers.
     with torch.random.fork_rng(devices=[]):

@@ -153,7 +153,7 @@ class RunScorer:
     def _fuse(
         self, snippets: Snippets, variants: Sequence[Variant], rows: slice, texts: _Texts | None
     ) -> Curve:
-        """The mean of `s` over crops and detectors, (variants, rows). One crop is in memory at a time."""
+        """The mean of `s` over crops and detectors, (variants, rows). It reads a crop at a time."""
         run, each = self.run, []
         for crop in range(max(map(snippets.crops, run.stored), default=1)):
             features = {TEXT: texts.vectors.to(run.device)} if texts else {}

@@ -5,7 +5,7 @@ from typing import Literal
 
 from .._common.errors import InputError
 from .._common.settings import setting
-from .lengths import HELP, Length, check_length
+from .lengths import HELP, check_length
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class NetworkSettings:
     cross: bool = setting(True, "Condense each level's tokens into the next.")
     weighting: bool = setting(True, "Learn a weight for each pair of modalities.")
     weighting_layer: bool = setting(True, "Let the pairs attend to each other before weighting.")
-    span: Length | None = setting(
+    span: float | str | None = setting(
         None, f"How far a snippet attends; 0 for no limit. {HELP} By default 4.5s."
     )
     head_layers: int = setting(0, "Transformer layers between fusion and scores.", low=0, high=64)

@@ -32,6 +32,7 @@ _AS_PUBLISHED = {
     "text_pooling": "first",
     "screen": False,
     "folds": 1,
+    "stretches": False,
     "direct": False,
     "standardize": False,
     "schedule": "constant",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .._common.settings import setting
-from .lengths import HELP, Length, check_length
+from .lengths import HELP, check_length
 
 GAP = 1.0  # seconds; events this close are one, unless a command is told otherwise
 
@@ -14,10 +14,10 @@ class ScoringSettings:
 
     alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
     contrast: bool = setting(True, "Score a snippet by how far it stands above the scene's calm.")
-    smoothing: Length | None = setting(
+    smoothing: float | str | None = setting(
         None, f"Deviation of a Gaussian over time. {HELP} By default 1s, or a snippet if longer."
     )
-    window: Length | None = setting(
+    window: float | str | None = setting(
         None,
         f"Score a long video in overlapping windows this long; 0 scores it whole. {HELP} By "
         "default as long as a training sample.",

@@ -29,7 +29,10 @@ class TrainingSettings:
     precision: Literal["mixed", "full"] = setting(
         "mixed", "Mixed trains in bfloat16 where the hardware makes that quicker."
     )
-    rows: int = setting(200, "Longer training videos are averaged down to this many rows.", low=1)
+    rows: int = setting(200, "The most snippets that training takes from a video.", low=1)
+    stretches: bool = setting(
+        True, "Take them from a long video's suspicious stretches. If off, it is averaged down."
+    )
     epochs: int | None = setting(None, "By default 2, or enough for --steps.", low=1)
     steps: int | None = setting(
         None, "The fewest steps, if --epochs is not given. By default 100 to 270.", low=1

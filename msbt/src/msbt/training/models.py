@@ -1,8 +1,9 @@
 """Train a run's models: the text encoder, and then a detector for each fold."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,18 @@ import torch
 from .._common.progress import note
 from ..data import Video
 from ..modalities import TEXT
+from ..models.detector import Detector
 from ..models.text import TextEncoder
-from ..runs import Run, new_detector
-from ..settings import SCORING_ONLY, Settings
-from .checkpoints import fingerprint, stamps
+from ..runs import Run
+from ..settings import SCORING_ONLY
+from .checkpoints import Checkpoint, fingerprint, stamps
 from .choices import Suited
 from .corpus import Corpus
-from .detector import calm_ceiling, train_detector
+from .detector import Trainer
 from .embeddings import Embeddings
-from .inputs import Inputs, averaging
+from .inputs import Inputs
 from .samples import Samples
+from .stretches import sampler
 from .text import encoder_identity, fine_tune, text_seed
 from .thresholds import with_thresholds
 from .workers import Workers
@@ -39,11 +42,8 @@ def train_run(
     texts, scores = [r["text"] for r in corpus.texts], [r["score"] or 0.0 for r in corpus.texts]
     taught_by = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     decisive = {name: value for name, value in settings.flat().items() if name not in SCORING_ONLY}
-    key, taught = (
-        fingerprint(decisive, taught_by, _identity(corpus)),
-        bool(texts and training.teaching),
-    )
-    own = corpus.share(workers.rank, workers.count)
+    key = fingerprint(decisive, taught_by, _identity(corpus))
+    taught, own = bool(texts and training.teaching), corpus.share(workers.rank, workers.count)
 
     with ExitStack() as files:
         encoder, embed, curves, widths = None, None, [], dict(corpus.widths)
@@ -52,9 +52,7 @@ def train_run(
             encoder = TextEncoder.pretrained(settings.text.text_encoder, settings.text.text_pooling)
             widths[TEXT] = encoder.to(workers.device).width
             if texts:
-                curves += fine_tune(
-                    encoder, texts, scores, settings, workers, cache or folder
-                ).curve
+                curves = fine_tune(encoder, texts, scores, settings, workers, cache or folder).curve
             file = files.enter_context(tempfile.TemporaryFile(dir=folder))
             embed = Embeddings(encoder, file, taught_by, cache, mixed=training.precision == "mixed")
             embed.prepare(r["text"] for video in own for r in corpus.captions[video.name])
@@ -62,58 +60,57 @@ def train_run(
         widths = {name: widths[name] for name in corpus.modalities}
         inputs = Inputs(corpus, widths, embed, standardize=settings.network.standardize)
         samples = Samples(widths, files.enter_context(tempfile.TemporaryFile(dir=folder)))
-        places = samples.store(
-            own, inputs, lambda v: averaging(v.rows, training.rows), speak=workers.leads
-        )
-
-        detectors, ceilings, best = [], [], []
-        for number, fold in enumerate(corpus.folds):
-            seed = _seed(settings, number)
-            torch.manual_seed(seed)
-            detector = new_detector(widths, settings, taught=taught)
-            detector.scalers.load_state_dict(inputs.scalers.state_dict())
-            held = {video.name for video in fold}
-            parts = [
-                [i for v in own if (v.name in held) == side for i in places[v.name]]
-                for side in (False, True)
-            ]
-            name = f"detector {number + 1}" if corpus.folds[1:] else "detector"
-            checkpoint = (cache or folder) / f"detector-{fingerprint(key, number)}.safetensors"
-            trained = train_detector(
-                detector.to(workers.device),
-                name,
-                seed,
-                settings,
-                samples,
-                *parts,
-                workers,
-                checkpoint,
-                taught=taught,
-            )
-            detectors.append(detector)
-            if settings.scoring.contrast:
-                calm = parts[0] if all(video.label for video in fold) else parts[1]
-                ceilings.append(calm_ceiling(detector, samples, calm, training.batch, workers))
-            curves += trained.curve
-            best.append(trained.curve[trained.best_epoch - 1])
-
-        facts = _facts(corpus, best) | {"chosen": suited.reasons}
-        kept = encoder if TEXT in widths else None  # a mere teacher is not needed again
+        trainer = Trainer(settings, samples, inputs.scalers, taught, workers, cache or folder, key)
+        detectors, ceilings, states = _train_folds(trainer, corpus, _store(trainer, inputs, own))
         run = Run(
             settings,
-            tuple(detectors),
-            kept,
+            detectors,
+            encoder if TEXT in widths else None,  # a mere teacher is not needed again
             corpus.extractors,
             taught,
             suited.snippet_seconds,
-            tuple(ceilings),
-            training=facts,
+            ceilings,
+            training=_facts(corpus, states) | {"chosen": suited.reasons},
         )
+        curves += [epoch for state in states for epoch in state.curve]
         return with_thresholds(run, corpus, embed, workers), curves
 
 
-def _seed(settings: Settings, number: int) -> int:
-    return int(np.random.SeedSequence([settings.training.seed, number]).generate_state(1)[0])
+def _store(trainer: Trainer, inputs: Inputs, own: Sequence[Video]) -> dict[str, range]:
+    """Store this process's videos. Long ones are read again, once a scout knows what to look for."""
+    settings, samples, speak = trainer.settings, trainer.samples, trainer.workers.leads
+    training, learning = settings.training, inputs.corpus.train
+    places = samples.store(own, inputs, sampler(inputs, training), speak=speak)
+    if not training.stretches or all(video.rows <= training.rows for video in learning):
+        return places
+    if speak:
+        note(f"Videos of over {training.rows} snippets give their most suspicious stretches.")
+    # It reads every snippet, so it has none of the costly layers.
+    plain = replace(settings.network, detector="msbt", fusion="concat", head_layers=0, direct=False)
+    learned = [i for video in learning for i in places.get(video.name, ())]
+    scout, _ = replace(trainer, settings=replace(settings, network=plain)).train("scout", learned)
+    long = [video for video in own if video.rows > training.rows]
+    return places | samples.store(long, inputs, sampler(inputs, training, scout), speak=speak)
+
+
+def _train_folds(
+    trainer: Trainer, corpus: Corpus, places: Mapping[str, range]
+) -> tuple[tuple[Detector, ...], tuple[float, ...], list[Checkpoint]]:
+    detectors, ceilings, states = [], [], []
+    for number, fold in enumerate(corpus.folds, 1):
+        names = {video.name for video in fold}
+        learned, held = (
+            [i for name, own in places.items() if (name in names) == is_held for i in own]
+            for is_held in (False, True)
+        )
+        name = f"detector {number}" if corpus.folds[1:] else "detector"
+        detector, state = trainer.train(name, learned, held)
+        detectors.append(detector)
+        states.append(state)
+        if trainer.settings.scoring.contrast:
+            has_calm = not all(video.label for video in fold)
+            ceilings.append(trainer.calm_ceiling(detector, held if has_calm else learned))
+    return tuple(detectors), tuple(ceilings), states
 
 
 def _plan(corpus: Corpus) -> str:
@@ -125,7 +122,8 @@ def _plan(corpus: Corpus) -> str:
     return f"on {len(corpus.train):,} videos and validating on {len(corpus.folds[0]):,}"
 
 
-def _facts(corpus: Corpus, best: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def _facts(corpus: Corpus, states: Sequence[Checkpoint]) -> dict[str, Any]:
+    best = [state.curve[state.best_epoch - 1] for state in states]
     aucs = [epoch["validation_auc"] for epoch in best if "validation_auc" in epoch]
     return {
         "texts": len(corpus.texts),
