@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import nn
+from torch import Tensor, nn
 
 from ._common.errors import InputError, is_out_of_memory, some
 from ._common.file_sets import digest, files_in
@@ -30,7 +30,7 @@ from .models.precision import choose_device
 from .models.text import TextEncoder
 from .settings import Settings, fit_settings
 
-FORMAT = 2  # format 1 has one detector, whose weights have no number before their names
+FORMAT = 2
 # What transformers writes for an encoder and its tokenizer, and the MLP.
 ENCODER_FILES = tuple(
     f"text/{name}"
@@ -201,7 +201,10 @@ def _read(folder: Path, facts: Any) -> Run:
             new_detector(dict(facts["widths"]), settings, taught=facts["taught"]).eval()
             for _ in range(facts.get("detectors", 1))
         ]
-        (detectors[0] if first else nn.ModuleList(detectors)).load_state_dict(load_file(weights))
+        tensors = load_file(weights)
+        if first:
+            tensors = _from_format_1(tensors, list(dict(facts["widths"])), settings)
+        nn.ModuleList(detectors).load_state_dict(tensors)
         encoder = None
         if facts["encoder"]:
             encoder = TextEncoder.load(folder / "text", settings.text.text_pooling)
@@ -221,3 +224,12 @@ def _read(folder: Path, facts: Any) -> Run:
     return Run(
         settings, tuple(detectors), encoder, made_by, taught, training=facts["training"], **numbers
     )
+
+
+def _from_format_1(
+    tensors: dict[str, Tensor], modalities: list[str], settings: Settings
+) -> dict[str, Tensor]:
+    """It has one detector, which takes the roots of all standardised features but text."""
+    roots = [settings.network.standardize and name != TEXT for name in modalities]
+    tensors = tensors | {f"scalers.{i}.root": torch.tensor(root) for i, root in enumerate(roots)}
+    return {f"0.{name}": tensor for name, tensor in tensors.items()}

@@ -1,6 +1,6 @@
 """The detector: from each modality's rows to a score for every row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -40,37 +40,34 @@ class Output(NamedTuple):
 class Scaler(nn.Module):
     """One modality's signed square root, if wanted, and then its columns' mean and deviation."""
 
+    root: Tensor
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, width: int, *, root: bool) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.root = root
+        self.register_buffer("root", torch.tensor(False))
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.root:  # activations have long tails, in which a few columns would drown the rest
+        if self.root:
             x = x.abs().sqrt().copysign(x)
         return (x - self.mean) / self.deviation
 
-    def measure(self, blocks: Iterable[Tensor]) -> None:
-        """Set a new scaler's means and deviations from blocks of snippets."""
+    def measure(self, blocks: Callable[[], Iterable[Tensor]]) -> None:
+        """Set up a new scaler from blocks of snippets, which it goes through twice."""
+        # Activations are never negative, and have long tails in which a few columns would drown
+        # the rest. In other features, a root would magnify the noise around 0.
+        self.root.fill_(all(block.min() >= 0 for block in blocks()))
         count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
-        for block in blocks:
+        for block in blocks():
             x = self(block).double()
             count, total, squares = count + len(x), total + x.sum(0), squares + x.square().sum(0)
         variance = (squares / count - (total / count).square()).clamp(min=0)
         self.mean.copy_(total / count)
         # A column that hardly varies in training must not be blown up when it does vary.
         self.deviation.copy_((variance + 0.01 * (variance.mean() or 100.0)).sqrt())
-
-
-def new_scalers(widths: Mapping[str, int], *, standardize: bool) -> nn.ModuleList:
-    """A scaler for each modality, in order, that has measured nothing yet."""
-    return nn.ModuleList(
-        Scaler(width, root=standardize and name != TEXT) for name, width in widths.items()
-    )
 
 
 class Detector(nn.Module):
@@ -84,7 +81,7 @@ class Detector(nn.Module):
     ) -> None:
         super().__init__()
         self.widths = dict(widths)
-        self.scalers = new_scalers(widths, standardize=settings.standardize)
+        self.scalers = nn.ModuleList(map(Scaler, widths.values()))
         outputs = 2 if places else 1
         own = sum(width for name, width in widths.items() if name != TEXT)
         self.tevad = self.fusion = None

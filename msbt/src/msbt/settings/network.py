@@ -13,7 +13,9 @@ class NetworkSettings:
     """The detector's layers. The defaults are those of the default preset with MSBT."""
 
     detector: Literal["msbt", "tevad"] = setting("msbt", "The network and its loss.")
-    standardize: bool = setting(True, "Take features' roots, then centre and scale each column.")
+    standardize: bool = setting(
+        True, "Centre and scale each column, after a root if none is negative."
+    )
     fusion: Literal["msbt", "concat", "add", "product"] = setting(
         "msbt", "How modalities join: msbt or concat; for TEVAD, concat, add or product."
     )

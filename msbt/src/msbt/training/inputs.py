@@ -1,17 +1,18 @@
 """The training videos as a detector takes them: scaled, with their captions on their snippets."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..data import Video, load_features
 from ..modalities import TEXT
-from ..models.detector import new_scalers
+from ..models.detector import Scaler
 from ..models.text import Embed
 from ..scoring.videos import caption_cover
 from .corpus import Corpus
@@ -34,11 +35,11 @@ class Inputs:
         self, corpus: Corpus, widths: dict[str, int], embed: Embed | None, *, standardize: bool
     ) -> None:
         self.corpus, self._embed = corpus, embed
-        self.scalers = new_scalers(widths, standardize=standardize)
-        self._scaler = dict(zip(widths, self.scalers, strict=True))
+        self._scaler = {name: Scaler(width) for name, width in widths.items()}
+        self.scalers = nn.ModuleList(self._scaler.values())
         self._latest: tuple[str, csr_array, NDArray[np.float32], NDArray[np.float32]] | None = None
         for name in widths if standardize else ():
-            self._scaler[name].measure(self._spread(name))
+            self._scaler[name].measure(partial(self._spread, name))
 
     def read(self, video: Video, crop: int, mix: csr_array) -> Part:
         """Read the mixtures of a video's snippets that `mix`, (mixtures, snippets), describes."""

@@ -77,7 +77,7 @@ def train_run(
 
 
 def _store(trainer: Trainer, inputs: Inputs, own: Sequence[Video]) -> dict[str, range]:
-    """Store this process's videos. Long ones are read again, once a scout knows what to look for."""
+    """Store this process's videos. Long ones are read again once a scout has learned."""
     settings, samples, speak = trainer.settings, trainer.samples, trainer.workers.leads
     training, learning = settings.training, inputs.corpus.train
     places = samples.store(own, inputs, sampler(inputs, training), speak=speak)
