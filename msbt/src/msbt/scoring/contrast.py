@@ -10,8 +10,8 @@ from torch import Tensor
 from ..models.detector import top_mean
 
 # The calm level is the mean lead over these seconds, and over at least so many snippets each way.
-PAST, AHEAD, FEWEST = 300.0, 10.0, 4
-MARGIN = 2.0  # of lead over the calm level, at which a snippet gets half of its plain score
+PAST, AHEAD, FEWEST = 300.0, 30.0, 4
+MARGIN = 1.0  # of lead over the calm level, at which a snippet gets half of its plain score
 CEILING_QUANTILE = 0.999  # of normal snippets' leads
 
 

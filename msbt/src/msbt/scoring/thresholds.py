@@ -14,13 +14,13 @@ from .._common.errors import InputError
 from ..settings.scoring import GAP
 from .events import find_events, gap_in_snippets
 
-CONFIDENCE = 0.95
+CONFIDENCE = 0.8  # one-sided; each step higher costs events
 FEWEST_CAMERAS = 10  # whose spread says how another camera may differ
 TRIAL_SECONDS = 60  # false alarms come in runs, so a minute of footage is one trial
 
 # Where the classes separate cleanly, normal footage scores almost 0, and a threshold just above it
 # would stretch every event. So it is at least this share of a weak event's peak.
-SHARE_OF_PEAK, WEAK_EVENTS = 0.4, 0.05
+SHARE_OF_PEAK, WEAK_EVENTS = 0.5, 0.05
 
 
 class Calm(NamedTuple):

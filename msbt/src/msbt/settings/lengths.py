@@ -29,10 +29,10 @@ def check_length(settings: Any, name: str, *, whole: bool) -> None:
 
 
 def in_snippets(length: Length, seconds: float) -> float:
-    """A length as a number of snippets that each last `seconds`."""
-    return float(length[:-1]) / seconds if isinstance(length, str) else length
+    """A length as a number of snippets that each last `seconds`. Seconds give at least one."""
+    return max(float(length[:-1]) / seconds, 1) if isinstance(length, str) else length
 
 
 def in_whole_snippets(length: Length, seconds: float) -> int:
-    """`in_snippets`, rounded, but never to 0, which means no limit."""
-    return max(round(in_snippets(length, seconds)), 1) if length else 0
+    """`in_snippets`, rounded."""
+    return round(in_snippets(length, seconds))

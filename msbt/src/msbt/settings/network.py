@@ -28,7 +28,7 @@ class NetworkSettings:
     weighting: bool = setting(True, "Learn a weight for each pair of modalities.")
     weighting_layer: bool = setting(True, "Let the pairs attend to each other before weighting.")
     span: float | str | None = setting(
-        None, f"How far a snippet attends; 0 for no limit. {HELP} By default 4.5s."
+        None, f"How far a snippet attends; 0 for no limit. {HELP} By default 1s, and at least 2."
     )
     head_layers: int = setting(0, "Transformer layers between fusion and scores.", low=0, high=64)
     head_width: int = setting(128, "Width of the scoring MLP.", low=1, high=16_384)

@@ -15,7 +15,7 @@ class ScoringSettings:
     alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
     contrast: bool = setting(True, "Score a snippet by how far it stands above the scene's calm.")
     smoothing: float | str | None = setting(
-        None, f"Deviation of a Gaussian over time. {HELP} By default 1s, or a snippet if longer."
+        None, f"Deviation of a Gaussian over time. {HELP} By default 1s."
     )
     window: float | str | None = setting(
         None,

@@ -10,8 +10,9 @@ from ..data import Video, crop_count
 from ..settings import Settings, fit_settings
 from ..settings.lengths import in_snippets, in_whole_snippets
 
-SPAN, SMOOTHING = "4.5s", "1s"
-UNTIMED_SNIPPET = 2.25  # seconds, as in a minute's video that is cut into equal segments
+SPAN, SMOOTHING = "1s", "1s"
+FEWEST_IN_SPAN = 2
+UNTIMED_SNIPPET = 2.0  # seconds, as in a minute's video cut into 32 segments; it scales windows only
 MOST_SMOOTHED = 0.1  # share of a training video, whose event may be no longer than itself
 PASSES, FEWEST_STEPS, MOST_STEPS = 30, 100, 270
 
@@ -35,15 +36,14 @@ def suit(settings: Settings, videos: Sequence[Video]) -> Suited:
     long = sorted(video.rows for video in videos)[9 * len(videos) // 10]
     chosen: dict[str, tuple[Any, str]] = {}
 
-    if not isinstance(span := given["span"], int):
-        span = SPAN if span is None else span
+    if (span := given["span"]) is None:
+        count = max(in_whole_snippets(SPAN, seconds), FEWEST_IN_SPAN)
+        chosen["span"] = count, f"{SPAN}, and at least {FEWEST_IN_SPAN} snippets"
+    elif isinstance(span, str):  # a network's span cannot change from video to video
         chosen["span"] = in_whole_snippets(span, seconds), f"{span} at {seconds:.2g}s a snippet"
     if given["smoothing"] is None:
-        snippets = in_snippets(SMOOTHING, seconds)
-        if max(snippets, 1) > MOST_SMOOTHED * long:
+        if in_snippets(SMOOTHING, seconds) > MOST_SMOOTHED * long:
             chosen["smoothing"] = round(MOST_SMOOTHED * long, 2), "a tenth of a training video"
-        elif snippets < 1:
-            chosen["smoothing"] = 1.0, f"a snippet lasts longer than {SMOOTHING}"
         else:
             chosen["smoothing"] = SMOOTHING, "so that short events survive"
     if given["window"] is None:  # inputs longer than in training shift the scores
