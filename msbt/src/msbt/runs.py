@@ -2,7 +2,7 @@
 
 run.json              format version, settings, modalities, thresholds, digests, how training went
 detector.safetensors  the networks and their feature statistics
-text/                 the text encoder, if captions are a modality
+text/                 the text encoder and hashed phrases, if captions are a modality
 curves.csv            losses and validation AUC, by epoch
 """
 
@@ -26,6 +26,7 @@ from ._common.text_files import parse_json, read_text
 from .integrity import changed_files, is_finite, zeroed_files
 from .modalities import TEXT
 from .models.detector import Detector, Scaler
+from .models.phrases import Phrases
 from .models.precision import choose_device
 from .models.text import TextEncoder
 from .settings import Settings, fit_settings
@@ -41,6 +42,7 @@ ENCODER_FILES = tuple(
         *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "sentencepiece.bpe.model"),
     )
 )
+PHRASES = "text/phrases.safetensors"
 CURVE_COLUMNS = ("model", "epoch", "loss", "validation_loss", "validation_auc")
 _DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RuntimeError, OSError, SafetensorError)
 
@@ -56,6 +58,7 @@ class Run:
     taught: bool = False  # whether caption scores were targets for snippets
     snippet_seconds: float = 1.0  # in training; it stands in where a video's own is not known
     ceilings: tuple[float, ...] = ()  # for each detector, the highest calm level in contrast
+    phrases: Phrases | None = None  # of the training captions, if the scores are hedged
     threshold: float = 0.5
     threshold_without_captions: float = 0.5
     supported_rate: float = 0.0  # the lowest false-alarm rate that the normal footage vouches for
@@ -154,6 +157,8 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
         )
         if run.encoder is not None:
             run.encoder.save(draft / "text")
+        if run.phrases is not None:
+            run.phrases.save(draft / PHRASES)
         facts["digests"] = {name: digest(draft / name) for name in files_in(draft)}
         (draft / "run.json").write_text(json.dumps(facts, indent=2) + "\n")
         with (draft / "curves.csv").open("w", newline="") as file:
@@ -192,7 +197,7 @@ def _read(folder: Path, facts: Any) -> Run:
         raise InputError(f"{some(changed)} changed since fit wrote it")
     first = facts["format"] == 1
     settings = fit_settings(
-        **({"folds": 1, "stretches": False} if first else {}) | facts["settings"]
+        **({"folds": 1, "stretches": False, "hedge": False} if first else {}) | facts["settings"]
     )
     weights = folder / "detector.safetensors"
     # The fresh weights are replaced at once, and should not use up a caller's random numbers.
@@ -216,13 +221,15 @@ def _read(folder: Path, facts: Any) -> Run:
             raise InputError(f"{some(f.relative_to(folder) for f in zeroed)} ends in zeros")
     names = ["threshold", "threshold_without_captions"]
     names += [] if first else ["snippet_seconds", "supported_rate"]
-    numbers: dict[str, Any] = {name: float(facts[name]) for name in names}
-    if wrong := [name for name, value in numbers.items() if not math.isfinite(value)]:
+    rest: dict[str, Any] = {name: float(facts[name]) for name in names}
+    if wrong := [name for name, value in rest.items() if not math.isfinite(value)]:
         raise InputError(f"{wrong[0]} in run.json is not finite")
-    numbers["ceilings"] = () if first else tuple(map(float, facts["ceilings"]))
+    rest["ceilings"] = () if first else tuple(map(float, facts["ceilings"]))
+    if PHRASES in facts.get("digests", ()):
+        rest["phrases"] = Phrases.load(folder / PHRASES)
     made_by, taught = dict(facts["extractors"]), facts["taught"]
     return Run(
-        settings, tuple(detectors), encoder, made_by, taught, training=facts["training"], **numbers
+        settings, tuple(detectors), encoder, made_by, taught, training=facts["training"], **rest
     )
 
 

@@ -24,6 +24,7 @@ from .scorer import Curve, Explanation, Scores, Snippets
 SMOOTHING_REACH = 4  # deviations
 LONGEST_SMOOTHING = 1000  # snippets
 SNIPPETS_AT_ONCE = 4096
+WITH_CAPTIONS = 0.5  # share of `s` that is scored with trusted captions; the rest is without
 
 
 class _Texts(NamedTuple):
@@ -43,6 +44,7 @@ class RunScorer:
         self.run, self._settings = run, run.settings.scoring
         self._embed = embed or (run.encoder and run.encoder.embed)
         self._embedded: dict[str, tuple[NDArray[np.float32], float]] = {}  # of the latest video
+        self._trusted: tuple[Snippets | None, float] = None, 0.0
 
     @property
     def modalities(self) -> tuple[str, ...]:
@@ -98,22 +100,53 @@ class RunScorer:
         self, snippets: Snippets, variants: Sequence[Variant], rows: slice
     ) -> list[Scores]:
         """Score some `rows` as a video of their own, once for each variant."""
-        run, results = self.run, []
-        heard = run.encoder is not None and snippets.shares.nnz > 0
-        threshold = run.threshold if heard else run.threshold_without_captions
-        step = max(SNIPPETS_AT_ONCE // (rows.stop - rows.start), 1)
-        for batch in (variants[first : first + step] for first in range(0, len(variants), step)):
-            texts = None if run.encoder is None else self._texts(snippets, batch, rows)
-            fused = self._smooth(self._fuse(snippets, batch, rows, texts), snippets.seconds)
-            for i in range(len(batch)):
-                streams, blend = {"fused": fused[i]}, fused[i]
-                if texts and run.scores_text and snippets.texts is not None:
-                    streams["text"] = self._smooth(texts.p[i], snippets.seconds)
-                    alpha = self._settings.alpha if heard else 1.0
-                    blend = alpha * blend + (1 - alpha) * streams["text"]
-                _check_finite(blend, snippets.name)
-                results.append(Scores(snippets.name, blend, threshold, streams))
+        run, trust = self.run, self._trust(snippets)
+        hedged = run.phrases is not None and trust > 0
+        every = list(variants)
+        bare = [Variant(frozenset(variant.without) | {TEXT}) for variant in variants] * hedged
+        for variant in bare:
+            every += [] if variant in every else [variant]
+        s, p = self._streams(snippets, every, rows)
+        # Scores move evenly from those without captions to those with them, and so must this.
+        threshold = trust * run.threshold + (1 - trust) * run.threshold_without_captions
+        results = []
+        for i in range(len(variants)):
+            streams = {"fused": s[i]}
+            if hedged:
+                without = s[every.index(bare[i])]
+                streams["fused"] = without + trust * WITH_CAPTIONS * (s[i] - without)
+            blend = streams["fused"]
+            if run.scores_text and snippets.texts is not None:
+                streams["text"] = p[i]
+                blend = blend + trust * (1 - self._settings.alpha) * (p[i] - blend)
+            _check_finite(blend, snippets.name)
+            results.append(Scores(snippets.name, blend, threshold, streams))
         return results
+
+    def _trust(self, snippets: Snippets) -> float:
+        """How much a video's captions count, from 0 if it has none to 1."""
+        encoder, phrases = self.run.encoder, self.run.phrases
+        if encoder is None or not snippets.shares.nnz:
+            return 0.0
+        if phrases is None:
+            return 1.0
+        if self._trusted[0] is not snippets:
+            self._trusted = snippets, phrases.trust(encoder.tokenize([*{*(snippets.texts or ())}]))
+        return self._trusted[1]
+
+    def _streams(
+        self, snippets: Snippets, variants: Sequence[Variant], rows: slice
+    ) -> tuple[Curve, Curve]:
+        """`s` and `p`, smoothed: (variants, rows) each."""
+        s, p = np.zeros((2, len(variants), rows.stop - rows.start), np.float32)
+        step = max(SNIPPETS_AT_ONCE // s.shape[1], 1)
+        for batch in (slice(first, first + step) for first in range(0, len(variants), step)):
+            texts = (
+                None if self.run.encoder is None else self._texts(snippets, variants[batch], rows)
+            )
+            s[batch] = self._fuse(snippets, variants[batch], rows, texts)
+            p[batch] = texts.p if texts else 0
+        return self._smooth(s, snippets.seconds), self._smooth(p, snippets.seconds)
 
     def _check(self, snippets: Snippets) -> None:
         if not self.run.stored and snippets.texts is None:

@@ -26,7 +26,13 @@ class Settings:
         return {name: value for part in asdict(self).values() for name, value in part.items()}
 
 
-SCORING_ONLY = ("alpha", "smoothing", "window", "false_alarm_rate")  # they change no weight
+SCORING_ONLY = (
+    "alpha",
+    "hedge",
+    "smoothing",
+    "window",
+    "false_alarm_rate",
+)  # they change no weight
 
 _AS_PUBLISHED = {
     "text_pooling": "first",
@@ -42,6 +48,7 @@ _AS_PUBLISHED = {
     "teaching": 0.0,
     "alpha": 0.5,
     "contrast": False,
+    "hedge": False,
     "smoothing": 0.0,
     "window": 0,
     "span": 0,

@@ -14,6 +14,10 @@ class ScoringSettings:
 
     alpha: float = setting(0.75, "The fused score's share of the blend with text.", low=0, high=1)
     contrast: bool = setting(True, "Score a snippet by how far it stands above the scene's calm.")
+    hedge: bool = setting(
+        True,
+        "Also score without captions, and lean on that where they are unlike the training ones.",
+    )
     smoothing: float | str | None = setting(
         None, f"Deviation of a Gaussian over time. {HELP} By default 1s."
     )

@@ -12,7 +12,9 @@ from ..settings.lengths import in_snippets, in_whole_snippets
 
 SPAN, SMOOTHING = "1s", "1s"
 FEWEST_IN_SPAN = 2
-UNTIMED_SNIPPET = 2.0  # seconds, as in a minute's video cut into 32 segments; it scales windows only
+UNTIMED_SNIPPET = (
+    2.0  # seconds, as in a minute's video cut into 32 segments; it scales windows only
+)
 MOST_SMOOTHED = 0.1  # share of a training video, whose event may be no longer than itself
 PASSES, FEWEST_STEPS, MOST_STEPS = 30, 100, 270
 

@@ -14,7 +14,7 @@ from .._common.progress import note
 from .._common.records import Record, check_records, read_records
 from ..data import Video, read_index
 from ..modalities import TEXT
-from ..runs import ENCODER_FILES, RUN, Run, save_run
+from ..runs import ENCODER_FILES, PHRASES, RUN, Run, save_run
 from ..settings import fit_settings
 from .checkpoints import unfinished
 from .choices import suit
@@ -59,7 +59,7 @@ def fit(
         if claim:
             claim.add_inputs(f for v in index for own in v.features.values() for f in own.files)
             if corpus.captions and TEXT in corpus.modalities:
-                claim.reserve("text", *ENCODER_FILES)
+                claim.reserve("text", PHRASES, *ENCODER_FILES)
         workers.wait()  # no process makes a folder before the leader has its claim
 
         with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):

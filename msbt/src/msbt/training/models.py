@@ -14,9 +14,10 @@ from .._common.progress import note
 from ..data import Video
 from ..modalities import TEXT
 from ..models.detector import Detector
+from ..models.phrases import Phrases
 from ..models.text import TextEncoder
 from ..runs import Run
-from ..settings import SCORING_ONLY
+from ..settings import SCORING_ONLY, Settings
 from .checkpoints import Checkpoint, fingerprint, stamps
 from .choices import Suited
 from .corpus import Corpus
@@ -70,6 +71,7 @@ def train_run(
             taught,
             suited.snippet_seconds,
             ceilings,
+            _phrases(corpus, encoder, settings),
             training=_facts(corpus, states) | {"chosen": suited.reasons},
         )
         curves += [epoch for state in states for epoch in state.curve]
@@ -111,6 +113,17 @@ def _train_folds(
             has_calm = not all(video.label for video in fold)
             ceilings.append(trainer.calm_ceiling(detector, held if has_calm else learned))
     return tuple(detectors), tuple(ceilings), states
+
+
+def _phrases(corpus: Corpus, encoder: TextEncoder | None, settings: Settings) -> Phrases | None:
+    """There is nothing to hedge with unless the detectors have learned to do without captions."""
+    can_do_without = corpus.widths and settings.training.text_dropout
+    if encoder is None or not (
+        TEXT in corpus.modalities and can_do_without and settings.scoring.hedge
+    ):
+        return None
+    texts = ({caption["text"] for caption in corpus.captions[v.name]} for v in corpus.train)
+    return Phrases.learn(encoder.tokenize(list(own)) for own in texts)
 
 
 def _plan(corpus: Corpus) -> str:

@@ -24,7 +24,9 @@ def with_thresholds(run: Run, corpus: Corpus, embed: Embed | None, workers: Work
         if workers.leads:
             note("No normal video is held out, so the threshold is set on training videos.")
         folds[0] = folds[0] + [video for video in corpus.videos if video.label == 0]
-    scorers = [RunScorer(run.alone(i), embed) for i in range(len(folds))]
+    # The threshold with captions is for those that are trusted wholly.
+    trusting = replace(run, phrases=run.phrases and replace(run.phrases, strange=0.0, usual=0.0))
+    scorers = [RunScorer(trusting.alone(i), embed) for i in range(len(folds))]
 
     def fitted(count: int, captions: Corpus | None) -> Threshold:
         scored: Scored = []
