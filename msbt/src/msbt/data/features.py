@@ -15,6 +15,7 @@ from .videos import Features, Video
 MAX_ROWS = 10_000_000
 MAX_WIDTH = 65_536
 MAX_CROPS = 10
+SNIPPETS_AT_ONCE = 4096  # for code that goes through a long video
 _BLOCK_BYTES = 32 << 20  # of a file, mapped at once: mapped pages count as the process's memory
 
 

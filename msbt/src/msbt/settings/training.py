@@ -14,7 +14,7 @@ class TrainingSettings:
         None, "Such as text,rgb. By default all in the index, and text if a dataset is given."
     )
     screen: bool = setting(
-        True, "With few groups and no --modalities, leave out those that fail on a new group."
+        True, "With groups and no --modalities, leave out those that fail on a new group."
     )
     seed: int = setting(0, "Decides all of training.", low=0, high=2**32)
     folds: int = setting(

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from ..data import Video, load_features
+from ..data.features import SNIPPETS_AT_ONCE
 from ..modalities import TEXT
 from ..models.detector import Scaler
 from ..models.text import Embed
@@ -18,7 +19,6 @@ from ..scoring.videos import caption_cover
 from .corpus import Corpus
 
 VIDEOS_FOR_STATISTICS, SNIPPETS_FOR_STATISTICS, CAPTIONS_FOR_STATISTICS = 512, 200, 2048
-SNIPPETS_AT_ONCE = 4096
 
 
 class Part(NamedTuple):

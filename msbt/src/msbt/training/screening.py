@@ -1,4 +1,4 @@
-"""Choose the modalities that carry over to new scenes, where training has only a few scenes.
+"""Choose the modalities that carry over to new scenes, where the labels name the scenes.
 
 Wide features tell a few dozen scenes apart with ease. A detector then fits its training videos
 by their looks, and neglects the modality that would work on another camera.
@@ -12,16 +12,15 @@ from numpy.typing import NDArray
 from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, load_features
+from ..data.features import SNIPPETS_AT_ONCE
 from ..evaluation.metrics import auc
 from ..modalities import TEXT
 from .folds import scene_of
 
 FOLDS = 5
-MOST_GROUPS = 100  # with more, the detector learns by itself what to ignore
 FEWEST_OF_A_CLASS = 20  # videos; with fewer, the probes' AUCs are mostly chance
 TIE = 0.01  # of AUC, behind the best modality
-GAIN = 0.02  # of AUC, that any other must add to it
-ROWS_AT_ONCE = 4096
+GAIN = 0.15  # share of the best one's errors that any other must remove
 WORD_COLUMNS = 1024
 
 
@@ -34,7 +33,7 @@ def weak_modalities(
     """
     groups = [scene_of(video) for video in videos]
     labels = np.array([video.label for video in videos])
-    if len(modalities) < 2 or not _few_scenes(videos, np.array(groups), labels):
+    if len(modalities) < 2 or not _can_probe(videos, np.array(groups), labels):
         return []
     scores = {}
     for name in modalities:
@@ -52,11 +51,10 @@ def weak_modalities(
     return weak
 
 
-def _few_scenes(videos: Sequence[Video], groups: NDArray, labels: NDArray) -> bool:
-    """Whether the videos come in few groups, yet enough to cross-validate on."""
+def _can_probe(videos: Sequence[Video], groups: NDArray, labels: NDArray) -> bool:
+    """Whether the videos come in groups, and in enough to cross-validate on."""
     return (
         any(video.group is not None for video in videos)
-        and len(set(groups)) <= MOST_GROUPS
         and np.bincount(labels).min() >= FEWEST_OF_A_CLASS
         and all(len(set(groups[labels == label])) >= FOLDS for label in (0, 1))
     )
@@ -80,7 +78,7 @@ def _behind(scores: Mapping[str, NDArray], labels: NDArray) -> list[str]:
     return [
         name
         for name, own in scores.items()
-        if auc(labels, own) < level - TIE and auc(labels, best + own) < level + GAIN
+        if auc(labels, own) < level - TIE and auc(labels, best + own) <= level + GAIN * (1 - level)
     ]
 
 
@@ -95,7 +93,7 @@ def _words(captions: Sequence[Sequence[Record]]) -> NDArray:
 def _pooled(video: Video, modality: str) -> NDArray:
     """Each column's mean and highest value. A short event shows in the second."""
     total, highest = np.zeros(1), np.full(1, -np.inf)
-    for start in range(0, video.rows, ROWS_AT_ONCE):
-        rows = load_features(video, modality, 0, slice(start, start + ROWS_AT_ONCE))
+    for start in range(0, video.rows, SNIPPETS_AT_ONCE):
+        rows = load_features(video, modality, 0, slice(start, start + SNIPPETS_AT_ONCE))
         total, highest = total + rows.sum(axis=0), np.maximum(highest, rows.max(axis=0))
     return np.concatenate([total / video.rows, highest])

@@ -15,9 +15,10 @@ from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csr_array
 
 from ..data import Video
+from ..data.features import SNIPPETS_AT_ONCE
 from ..models.detector import Detector
 from ..settings import TrainingSettings
-from .inputs import SNIPPETS_AT_ONCE, Inputs, Part, averaging, picking
+from .inputs import Inputs, Part, averaging, picking
 
 STRETCHES = 8  # in a sample
 BLUR = 4  # snippets; one alone is mostly noise
