@@ -84,14 +84,14 @@ def fit(videos: list[Video], out: Path, clock: Clock) -> str:
 
         setattr(owner, name, timed)
 
-    module = import_module("msbt.training.fit")
+    module = import_module("msbt.training.models")
     time_calls(module.Samples, "batch")
-    for name in ("measure_features", "store", "train_detector"):
+    for name in ("Inputs", "_store", "_train_folds"):
         time_calls(module, name)
-    msbt.fit(None, videos, out, epochs=1)
+    msbt.fit(None, videos, out, epochs=1, folds=1, stretches=False)
 
     size = sum(f.files[0].stat().st_size for v in videos for f in v.features.values()) / 1e9
-    once, epoch = spent["measure_features"] + spent["store"], spent["train_detector"]
+    once, epoch = spent["Inputs"] + spent["_store"], spent["_train_folds"]
     return (
         f"| {len(videos):,} | {size:.2f} GB | {peak_gigabytes():.2f} GB | {once:.1f} s "
         f"| {epoch:.1f} s | {spent['batch'] / epoch:.1%} |"

@@ -17,7 +17,7 @@ VIDEO_EXTENSIONS = (
     *("m2ts", "3gp", "ogv", "asf", "gif", "h264", "h265", "hevc", "mxf", "dav", "264", "265"),
     *("mjpeg", "mjpg", "m2v", "vob", "3g2", "f4v", "y4m", "ivf"),
 )
-_VIDEO = re.compile(rf"(?<=[^/])\.(?:{'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
+_VIDEO = re.compile(rf"(?<=[^/]) *(?:\.(?:{'|'.join(VIDEO_EXTENSIONS)}))+$", re.IGNORECASE)
 _SUFFIXES = "_i3d|_emb|__?vggish|_rgb|_flow|_audio"
 _CROP = r"(?:__|(?:(?<=\b\d\d_\d{3})|(?<=\b\d\d_\d{4}))_(?=\d\.))(\d{1,2})"  # or `01_0015_3`
 _FEATURES = re.compile(

@@ -151,10 +151,3 @@ def parse_json(text: str, path: str | Path | None, first_line: int = 1) -> Any:
         return from_json(text.rstrip(), allow_inf_nan=False)
     except ValueError as error:
         raise json_fault(str(error), path, first_line) from None
-
-
-def read_json_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[tuple[int, Any]]:
-    """Yield the number and the value of each line that is not blank."""
-    for number, line in read_lines(path, encoding):
-        if not line.isspace() and line:
-            yield number, parse_json(line, path, number)

@@ -273,7 +273,7 @@ def test_the_demo_draws_its_sample_once(tmp_path, monkeypatch):
 def test_captions_teach_whatever_the_modalities(write_site, tmp_path, given, used):
     outcome = run(write_site(tmp_path / "site"), f"{WITH_TEXT}modalities = {given}")
     trained = msbt.load_run(outcome.out / "run")
-    assert (set(trained.modalities), trained.detector.taught) == (used, True)
+    assert (set(trained.modalities), trained.taught) == (used, True)
 
 
 @pytest.mark.parametrize(
@@ -318,7 +318,7 @@ def test_a_steps_model_is_freed_before_the_next_starts(write_site, tmp_path, mon
     models, alive = [], []
 
     def fit(*args, real=msbt.fit, **settings):
-        detector = real(*args, **settings).detector
+        detector = real(*args, **settings).detectors[0]
         detector.cycle = [detector]  # as hooks make them
         models.append(weakref.ref(detector))
         gc.disable()

@@ -19,6 +19,7 @@ from msta._common.names import (
     match_names,
     name_keys,
     split_crop,
+    video_key,
     video_name,
     video_names,
 )
@@ -362,3 +363,8 @@ def test_a_binary_file_is_refused_with_its_true_cause(tmp_path, save):
     for suffix, cause in causes.items():
         with pytest.raises(InputError, match=rf"a\.{suffix} is (not )?a {cause}"):
             read_roles(labels=tmp_path / f"a.{suffix}")
+
+
+@pytest.mark.parametrize("file", ["gate.mp4.avi", "gate .mp4"])
+def test_a_videos_key_is_also_that_of_its_features(file):
+    assert video_key(file) == video_key(f"{video_key(file)}.npy") == "gate"

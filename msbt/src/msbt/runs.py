@@ -193,9 +193,9 @@ def load_run(folder: str | Path, device: str | None = None) -> Run:
 
 
 def _read(folder: Path, facts: Any) -> Run:
-    if changed := changed_files(folder, facts.get("digests", {})):
-        raise InputError(f"{some(changed)} changed since fit wrote it")
     first = facts["format"] == 1
+    if changed := changed_files(folder, {} if first else facts["digests"]):
+        raise InputError(f"{some(changed)} changed since fit wrote it")
     settings = fit_settings(
         **({"folds": 1, "stretches": False, "hedge": False} if first else {}) | facts["settings"]
     )
@@ -213,7 +213,7 @@ def _read(folder: Path, facts: Any) -> Run:
         encoder = None
         if facts["encoder"]:
             encoder = TextEncoder.load(folder / "text", settings.text.text_pooling)
-    if "digests" not in facts:
+    if first:  # it has no digests
         if not is_finite(detectors[0]) or (encoder is not None and not is_finite(encoder)):
             raise InputError("some weights are not finite")
         others = [f for f in run_files(folder) if f.suffix == weights.suffix and f != weights]

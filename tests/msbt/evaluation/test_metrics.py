@@ -9,7 +9,6 @@ from sklearn import metrics as sk
 
 from msbt.evaluation.metrics import Curve, auc, average_precision
 from msbt.scoring import Event, EventTracker, find_events
-from msbt.scoring.thresholds import threshold_for
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 score = st.integers(-3, 3).map(float) | st.floats(-1e6, 1e6)  # with many ties
@@ -58,12 +57,3 @@ def test_the_tracker_finds_the_same_events_however_the_scores_arrive(pieces, thr
         recent = any(value > threshold for value in scores[-gap - 1 :])
         assert (tracker.current is not None) == recent
     assert found + tracker.close() == find_events(scores, threshold, gap=gap)
-
-
-@seeded
-@given(items.filter(bool), st.floats(0, 0.99))
-def test_the_threshold_is_the_lowest_that_keeps_the_rate(items, rate):
-    _, scores, weights = zip(*items, strict=True)
-    frames, threshold = np.repeat(scores, weights), threshold_for(scores, rate, weights)
-    assert np.mean(frames > threshold) <= rate < np.mean(frames >= threshold)
-    assert threshold == threshold_for(frames, rate)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from msbt._common.errors import InputError
 from msbt.data import Video
 from msbt.settings import fit_settings
-from msbt.training.corpus import gather, hold_out
+from msbt.training.corpus import gather
+from msbt.training.folds import held_out
 
 
 @pytest.fixture(scope="module")
@@ -18,24 +19,42 @@ def videos(world):
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     st.lists(st.tuples(st.integers(0, 1), st.none() | st.sampled_from("abcdef")), max_size=40),
-    st.floats(0, 0.5),
+    st.none() | st.floats(0, 0.5),
     st.integers(0, 9),
 )
 def test_holding_out_keeps_groups_whole_and_both_classes_in_training(drawn, share, seed):
     listed = [(0, "a"), (1, None), *drawn]
     videos = [Video(str(i), label, "train", 16, group=g) for i, (label, g) in enumerate(listed)]
-    train, val = hold_out(videos, share, seed)
-    assert sorted(v.name for v in train + val) == sorted(v.name for v in videos)
-    assert {video.label for video in train} == {0, 1}
-    assert {v.group for v in train} & {v.group for v in val} <= {None}
-    assert hold_out(videos[::-1], share, seed) == (train, val)
+    chosen = fit_settings(validation=share, seed=seed).training
+    folds = held_out(videos, chosen)
+    for fold in folds:
+        train = [video for video in videos if video not in fold]
+        assert {video.label for video in train} == {0, 1}
+        assert {v.group for v in train} & {v.group for v in fold} <= {None}
+    if folds[1:]:
+        assert sorted(v.name for fold in folds for v in fold) == sorted(v.name for v in videos)
+    assert held_out(videos[::-1], chosen) == folds
 
 
-def test_a_share_of_each_class_is_held_out_unless_the_index_names_its_own():
-    videos = [Video(str(i), int(i < 20), "train", 16) for i in range(100)]
-    assert sorted(video.label for video in hold_out(videos, 0.1, 0)[1]) == [0] * 8 + [1] * 2
+def test_each_class_is_dealt_evenly_or_a_share_is_held_out_unless_the_index_names_its_own():
+    videos = [Video(str(i), int(i < 30), "train", 16) for i in range(90)]
+
+    def labels(**given):
+        return [
+            sorted(v.label for v in f) for f in held_out(videos, fit_settings(**given).training)
+        ]
+
+    assert labels() == [[0] * 20 + [1] * 10] * 3
+    assert labels(validation=0.1) == labels(preset="paper") == [[0] * 6 + [1] * 3]
     own = Video("own", 0, "val", 16)
-    assert hold_out([*videos, own], 0.1, 0)[1] == [own]
+    assert held_out([*videos, own], fit_settings().training) == [[own]]
+
+
+def test_the_encoder_reads_no_normal_caption_that_sets_the_threshold(world, videos):
+    corpus = gather(videos, world.dataset(videos), fit_settings())
+    read = {record["video"] for record in corpus.texts}
+    unread = [video for video in corpus.videos if video.name not in read]
+    assert unread == [video for video in corpus.folds[0] if not video.label] != []
 
 
 @pytest.mark.parametrize(

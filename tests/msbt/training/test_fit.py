@@ -99,7 +99,8 @@ def test_the_threshold_keeps_to_its_rate_on_normal_validation_videos(videos, sma
     run = msbt.fit(None, videos, tmp_path / "run", **small | {"false_alarm_rate": 0.2, "epochs": 1})
     held = [v for v in videos if v.name in run.training["validation_videos"] and not v.label]
     scores = np.concatenate([scored.blend for scored in msbt.score_videos(run, held)])
-    assert 0.2 - 1 / len(scores) <= (scores > run.threshold).mean() <= 0.2
+    assert (scores > run.threshold).mean() <= 0.2
+    assert run.supported_rate == pytest.approx(1 / (len(held) + 1))
 
 
 def test_test_videos_change_no_byte_of_the_run(world, folder, videos, small, tmp_path):

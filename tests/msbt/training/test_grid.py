@@ -73,9 +73,9 @@ def test_a_default_for_short_clips_is_not_taken_for_the_usual_one(world, small, 
         for i in range(10)
     ]
     msbt.write_index(clips, tmp_path / "clips.jsonl")
-    given = small | {"rows": ["", "contrast=true", "contrast=false"], "seeds": 1, "epochs": 1}
+    given = small | {"rows": ["", "smoothing=1s", "smoothing=0.4"], "seeds": 1, "epochs": 1}
     runs = [x["runs"][0] for x in msbt.grid(None, tmp_path / "clips.jsonl", tmp_path, **given)]
-    assert [msbt.load_run(run).settings.scoring.contrast for run in runs] == [False, True, False]
+    assert [msbt.load_run(run).settings.scoring.smoothing for run in runs] == [0.4, "1s", 0.4]
     assert runs[0] == runs[2]
 
 

@@ -40,7 +40,7 @@ def trained(fit, tmp_path_factory):
 @pytest.fixture(params=["with digests", "as 0.1.0 wrote it"])
 def run(request, trained, tmp_path):
     out = shutil.copytree(trained, tmp_path / "run")
-    return out if request.param == "with digests" else without_digests(out)
+    return out if request.param == "with digests" else in_format_1(out)
 
 
 @pytest.fixture
@@ -48,10 +48,14 @@ def no_training(monkeypatch):
     monkeypatch.setattr(loop, "_step", lambda *_: pytest.fail("Training has begun."))
 
 
-def without_digests(folder):
+def in_format_1(folder):
     facts = json.loads((folder / "run.json").read_text())
     del facts["digests"]
-    (folder / "run.json").write_text(json.dumps(facts))
+    (folder / "run.json").write_text(json.dumps(facts | {"format": 1}))
+    weights = load_file(folder / "detector.safetensors")
+    older = {name[2:]: x.clone() for name, x in weights.items() if not name.endswith(".root")}
+    save_file(older, folder / "detector.safetensors")
+    (folder / "text/phrases.safetensors").unlink(missing_ok=True)
     (folder / ".run.files.json").unlink()
     return folder
 
@@ -80,7 +84,7 @@ def test_a_users_text_folder_stays_and_stops_a_run_that_needs_its_place(fit, tmp
     (tmp_path / "text").mkdir()
     (tmp_path / "text/config.json").write_text("mine")
     fit(tmp_path)
-    without_digests(tmp_path)
+    in_format_1(tmp_path)
     fit(tmp_path, overwrite=True)
     before = files(tmp_path)
     assert (tmp_path / "text/config.json").read_text() == "mine"
@@ -149,7 +153,7 @@ def test_weights_that_end_in_zeros_are_refused(run, name):
 )
 def test_zeros_are_found_without_digests_whatever_ends_the_file(fit, tmp_path, given, count):
     fit(tmp_path, **given)
-    msbt.load_run(without_digests(tmp_path))
+    msbt.load_run(in_format_1(tmp_path))
     zero_tail(tmp_path / "detector.safetensors", count)
     with pytest.raises(InputError, match="ends in zeros"):
         msbt.load_run(tmp_path)
@@ -157,7 +161,7 @@ def test_zeros_are_found_without_digests_whatever_ends_the_file(fit, tmp_path, g
 
 def test_a_weight_that_is_not_a_number_is_refused(run):
     weights = {k: v.clone() for k, v in load_file(run / "detector.safetensors").items()}
-    weights["direct.0.0.bias"][0] = torch.nan
+    next(x for name, x in weights.items() if name.endswith("direct.0.0.bias"))[0] = torch.nan
     save_file(weights, run / "detector.safetensors")
     with pytest.raises(InputError, match="damaged"):
         msbt.load_run(run)

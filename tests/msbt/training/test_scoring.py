@@ -10,10 +10,12 @@ from msbt.scoring import Snippets, find_events
 from msbt.scoring.explain import Variant
 from msbt.scoring.videos import snippets_of
 
+from .conftest import ALARMING
+
 
 @pytest.fixture(scope="module")
 def run(world, small, tmp_path_factory):
-    """Trained on videos of 96 rows, shortened to 24."""
+    """Trained on videos of 96 rows, of which it takes 24."""
     videos = [
         world.video(f"long{i}", "train", 96, (i * 3, i * 3 + 12) if i % 2 else None)
         for i in range(24)
@@ -94,9 +96,9 @@ def test_a_variant_scores_as_the_video_that_it_stands_for(run, world):
         captioned(world, world.video("part", "test", 60, (8, 16))),
         msbt.RunScorer(run),
     )
-    variants = [Variant(texts={2: "a dog"}), Variant(without=["text"])]
+    variants = [Variant(texts={2: "a car waits"}), Variant(without=["text"])]
     reworded, bare = scorer.score_variants(snippets, variants, slice(0, 60))
-    texts = [*snippets.texts[:2], "a dog", *snippets.texts[3:]]
+    texts = [*snippets.texts[:2], "a car waits", *snippets.texts[3:]]
     expected = scorer.score(replace(snippets, texts=texts))
     np.testing.assert_allclose(reworded.blend, expected.blend, atol=1e-5)
     expected = scorer.score(replace(snippets, texts=None, cover=None))
@@ -121,6 +123,19 @@ def test_the_blend_weighs_the_two_scores_by_alpha(run, world):
     alpha = run.settings.scoring.alpha
     expected = alpha * scored.fused + (1 - alpha) * scored.text
     np.testing.assert_allclose(scored.blend, expected, atol=1e-6)
+
+
+def test_strange_captions_move_the_scores_less_than_familiar_ones(run, world):
+    snippets, scorer = captioned(world, world.video("odd", "test", 24)), msbt.RunScorer(run)
+    bare = scorer.score(replace(snippets, texts=None, cover=None))
+    told = [
+        scorer.score(replace(snippets, texts=[text] * 6))
+        for text in (ALARMING[1], "fight people two")
+    ]
+    familiar, strange = (np.abs(scores.blend - bare.blend).max() for scores in told)
+    assert strange < familiar / 2
+    assert (bare.threshold, told[0].threshold) == (run.threshold_without_captions, run.threshold)
+    assert told[1].threshold == pytest.approx(0.75 * bare.threshold + 0.25 * run.threshold)
 
 
 def test_crops_are_averaged(run, world):

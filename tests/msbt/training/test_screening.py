@@ -55,11 +55,7 @@ def test_without_groups_nothing_is_left_out(flow_only):
 def test_a_run_trained_on_short_clips_places_an_event_in_a_long_video(world, small, tmp_path):
     clips = [world.video(f"clip{i}", "train", 4, (0, 4) if i % 2 else None) for i in range(24)]
     run = msbt.fit(None, clips, tmp_path, **small | {"top_k": 3})
-    assert (
-        run.settings.scoring.window,
-        run.settings.scoring.contrast,
-        run.settings.training.top_k,
-    ) == (4, False, 3)
+    assert (run.settings.scoring.window, run.settings.training.top_k) == (4, 3)
     assert msbt.load_run(tmp_path).settings == run.settings
     (scored,) = msbt.score_videos(run, [world.video("long", "test", 200, (120, 124))])
     assert sorted(scored.blend.argsort()[-4:]) == [120, 121, 122, 123]

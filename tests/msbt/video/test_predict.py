@@ -174,7 +174,7 @@ def test_the_device_reaches_the_run_and_the_backbones(scene, tmp_path, monkeypat
 
 def test_a_score_that_is_not_finite_is_never_written(scene, tmp_path):
     run = load_run(scene / "run")
-    for weights in run.detector.parameters():
+    for weights in run.detectors[0].parameters():
         weights.data.fill_(np.nan)
     with pytest.raises(InputError, match="not finite"):
         msbt.predict(run, index=indexed(scene, "a"), out=tmp_path)

@@ -1,12 +1,12 @@
 """Folders of features as people download them: which file is whose."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from .._common.errors import InputError, some
+from .._common.folders import visible_files
 from .._common.names import split_crop, video_key
 from .._common.progress import note
 from .features import inspect_features
@@ -97,19 +97,7 @@ def _feature_files(folder: Path) -> list[tuple[Path, bool]]:
 
 def files_under(folder: Path) -> list[Path]:
     """List the files in a folder and below it, through links, but for hidden ones."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    files, visited = [], set()
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-    return files
+    return sorted(file for file in visible_files(folder) if "__MACOSX" not in file.parts)
 
 
 def describe(files: list[Path]) -> Features:

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from .._common.lists import read_list
 from .._common.names import match_names
 from .._common.outputs import claim_file
 from .._common.records import Split, json_line
-from .._common.text_files import file_title, is_stdin, place, read_json_lines, shown
+from .._common.text_files import file_title, is_stdin, parse_json, place, read_lines, shown
 from .._common.times import check_rate
 from .._common.writes import atomic_file
 
@@ -106,7 +106,7 @@ def same_length(frames: float, other: float, step: float = 1) -> bool:
 def is_index(path: Path) -> bool:
     """Say whether every line of a file is a video, as `write_index` writes them."""
     keys = {"format", "name", "split", "frames", "features"}
-    return all(isinstance(line, dict) and keys <= line.keys() for _, line in read_json_lines(path))
+    return all(isinstance(line, dict) and keys <= line.keys() for _, line in _json_lines(path))
 
 
 def write_index(videos: Iterable[Video], path: str | Path | None = None) -> None:
@@ -141,7 +141,7 @@ def read_index(path: str | Path, encoding: str = "utf-8") -> list[Video]:
     adapter = TypeAdapter(Video)
     videos: dict[str, Video] = {}
     with bad_rows() as bad:
-        for number, line in read_json_lines(path, encoding):
+        for number, line in _json_lines(path, encoding):
             where = place(path, number)
             _check_format(line, where)
             try:
@@ -184,6 +184,13 @@ def _contradiction(video: Video, line: dict[str, Any]) -> str | None:
         if len(own.files) not in (1, own.crops):
             return f"{video.name} has {len(own.files)} files for {own.crops} crops of {modality}"
     return None
+
+
+def _json_lines(path: str | Path | None, encoding: str = "utf-8") -> Iterator[tuple[int, Any]]:
+    """Yield the number and the value of each line that is not blank."""
+    for number, line in read_lines(path, encoding):
+        if not line.isspace() and line:
+            yield number, parse_json(line, path, number)
 
 
 def _anchored(video: Video, folder: Path) -> Video:

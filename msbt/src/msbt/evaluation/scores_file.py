@@ -18,13 +18,13 @@ from ..data import Video
 from ..data.json_values import is_json, json_values
 from ..data.videos import same_length
 from .score_arrays import holds_arrays, named_arrays
-from .score_tables import END, ORDER, Entry, parse_number, table_entries
+from .score_tables import END, ORDER, OTHER_STREAMS, Entry, parse_number, table_entries
 from .score_tables import MAIN as MAIN
 
-STREAMS = (MAIN, "text", "fused")  # `msbt predict` writes all three
+STREAMS = (MAIN, *OTHER_STREAMS)  # `msbt predict` writes all three
 
 _REQUIRED = {"video": tables.VIDEO_COLUMN, MAIN: ("score", "anomaly_score", "prediction")}
-_OPTIONAL = {"stride": (), "text": (), "fused": ()}
+_OPTIONAL = dict.fromkeys(("stride", *OTHER_STREAMS), ())
 _RULE = {"threshold": (), "gap": ()}  # how `msbt predict` made events of the scores
 
 
