@@ -48,7 +48,8 @@ class _Command(TyperCommand):
 
 class _App(typer.Typer):
     def command(self, *args: Any, **options: Any) -> Any:
-        return super().command(*args, **options | {"cls": _Command})
+        options["cls"] = _Command
+        return super().command(*args, **options)
 
 
 def new_app(help: str) -> typer.Typer:

@@ -17,7 +17,7 @@ def setting(default: Any, help: str, *, low: float | None = None, high: float | 
 
 def setting_fields(kind: type) -> dict[str, dataclasses.Field[Any]]:
     """A dataclass's settings by name, with those of any dataclasses that it is made of."""
-    found = {}
+    found: dict[str, dataclasses.Field[Any]] = {}
     for field in dataclasses.fields(kind):
         found |= setting_fields(part) if (part := _part(field)) else {field.name: field}
     return found

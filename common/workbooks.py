@@ -40,8 +40,10 @@ def workbook_lines(path: str | Path) -> Iterator[tuple[int, str]]:
     for number, cells in rows:
         line = io.StringIO()
         # Quoted, a name with a comma or a space stays one cell even in a sheet of one column.
-        quoting = csv.QUOTE_MINIMAL if cells[1:] or cells[0].startswith("#") else csv.QUOTE_ALL
-        csv.writer(line, delimiter="\t", quoting=quoting).writerow(cells)
+        bare = cells[1:] or cells[0].startswith("#")
+        csv.writer(
+            line, delimiter="\t", quoting=csv.QUOTE_MINIMAL if bare else csv.QUOTE_ALL
+        ).writerow(cells)
         yield number, line.getvalue()
 
 

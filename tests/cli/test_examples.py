@@ -107,6 +107,10 @@ class TestExamples:
         exec(block("msbt.md", "python").replace("seed=1", "seed=1, epochs=1, text_epochs=1"), {})
         assert len(capsys.readouterr().out.splitlines()) == 10
 
+    def test_scoring_arrays_in_memory(self, capsys):
+        exec(block("scoring.md", "python").replace("scores.threshold", "0"), {})
+        assert capsys.readouterr().out.startswith("0 300 ")
+
     def test_predicting_from_features_and_each_way_to_evaluate(self):
         run(pipes(block("predict.md", "sh"))[1])
         shutil.copy("results/scores.jsonl", ".")

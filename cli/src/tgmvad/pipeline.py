@@ -57,7 +57,9 @@ class _Pipeline:
         self.videos = each(self.data.videos)
         lists = {"train_list": each(self.data.train_list), "labels": each(self.data.labels)}
         self.lists = list(chain(*lists.values()))
-        self.roles = lists | {key: getattr(self.data, key) for key in ("naming", "fps", "encoding")}
+        self.roles: dict[str, Any] = {**lists} | {
+            key: getattr(self.data, key) for key in ("naming", "fps", "encoding")
+        }
 
     def run(self) -> Outcome:
         given = {name.lower(): each(paths) for name, paths in self.data.features.items()}
@@ -156,7 +158,10 @@ class _Pipeline:
 
             self._step("caption", caption, self.videos, self._seen_from_out(self.videos))
 
-        options = self.roles | {"stride": self.data.caption_stride, "skip_bad": self.data.skip_bad}
+        options: dict[str, Any] = self.roles | {
+            "stride": self.data.caption_stride,
+            "skip_bad": self.data.skip_bad,
+        }
 
         def import_() -> None:
             if not ready:

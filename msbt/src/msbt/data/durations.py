@@ -15,7 +15,9 @@ def with_lengths(
     videos: Sequence[Video], durations: Mapping[str, float | None], counts: Mapping[str, int | None]
 ) -> list[Video]:
     """Take each video's length from stated seconds or frames, where it was not measured."""
-    timed, refitted, stretched = [], [], []
+    timed = []
+    refitted: list[str] = []
+    stretched: list[str] = []
     for video in videos:
         duration, frames = durations.get(video.name), counts.get(video.name)
         if not video.times_known:

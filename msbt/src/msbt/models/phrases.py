@@ -56,7 +56,7 @@ class Phrases:
 
 
 def _hashes(captions: Tokens) -> NDArray[np.uint32]:
-    found = [np.empty(0, np.uint64)]
+    found: list[NDArray] = [np.empty(0, np.uint64)]
     for ids in (np.array(tokens, np.uint64) for tokens in captions):
         packed = ids[:-2] << 42 | ids[1:-1] << 21 | ids[2:]
         found.append(packed * np.uint64(0x9E3779B97F4A7C15) >> 32)  # Fibonacci hashing

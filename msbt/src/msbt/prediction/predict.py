@@ -66,7 +66,9 @@ def predict(
     The results take the place of all earlier ones in `out`, or else nothing changes.
     """
     chosen, out = resolve(PredictSettings, PREDICT_PRESETS, "default", settings), Path(out)
-    paths = list(map(Path, [videos] if videos and isinstance(videos, str | Path) else videos))
+    paths = [
+        Path(path) for path in ([videos] if isinstance(videos, str | Path) else videos) if path
+    ]
     if bool(paths) == (index is not None):
         raise InputError("Give either video files, or --videos with an index of ready features.")
     if only is not None and index is None:
@@ -183,6 +185,9 @@ def _timeline(
         scores.text,
         threshold,
         [timed(video, event, why) for event, why in explained],
-        [(*span, text) for span, text in zip(spans, snippets.texts or [], strict=True)],
+        [
+            (start, end, text)
+            for (start, end), text in zip(spans, snippets.texts or [], strict=True)
+        ],
         gap,
     )

@@ -37,7 +37,9 @@ class Snippets:
     def __post_init__(self) -> None:
         if isinstance(self.texts, str):
             raise InputError(f"The texts of {self.name} are one string. Give a list of them.")
-        shapes = {name: getattr(x, "shape", ()) for name, x in self.features.items()}
+        shapes: dict[str, Any] = {
+            name: getattr(x, "shape", ()) for name, x in self.features.items()
+        }
         if wrong := [name for name, shape in shapes.items() if len(shape) not in (2, 3)]:
             raise InputError(
                 f"The {wrong[0]} features of {self.name} are not an array shaped (snippets, width) "
@@ -78,7 +80,7 @@ class Snippets:
         """Some snippets of one crop. A modality with fewer crops repeats those that it has."""
         x = self.features[modality]
         part = x[rows, crop % x.shape[1]] if len(x.shape) == 3 else x[rows]
-        return np.require(np.asarray(part), np.float32, "CW")
+        return np.require(np.asarray(part), np.float32, ["C", "W"])
 
 
 @dataclass(frozen=True)

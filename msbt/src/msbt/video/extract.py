@@ -118,7 +118,8 @@ def _prepared(
     """Each snippet's inputs. Through a pause the pictures are prepared once; sound may go on."""
     from .decode import snippets
 
-    before, inputs = None, {}
+    before = None
+    inputs: dict[str, NDArray[Any]] = {}
     for snippet in snippets(footage):
         held = snippet.frames == before
         inputs = {

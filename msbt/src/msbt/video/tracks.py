@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -18,8 +19,8 @@ from .timing import MAX_FPS, choose_rate
 # bears it out. A longer one is a clock being set.
 PAUSE_SECONDS, STATED_PAUSE_SECONDS = 3600, 7 * 24 * 3600
 
-_CLOCK_MAY_JUMP = av.format.Flags.ts_discont.value
-_NO_TIMESTAMPS = av.format.Flags.no_timestamps.value
+_CLOCK_MAY_JUMP: Any = av.format.Flags.ts_discont.value
+_NO_TIMESTAMPS: Any = av.format.Flags.no_timestamps.value
 _INTERLACED = range(2, 6)  # of FFmpeg's AVFieldOrder
 _COVER = Disposition.attached_pic | Disposition.timed_thumbnails
 

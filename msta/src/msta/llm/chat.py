@@ -37,7 +37,7 @@ class _Formatter(Jinja2ChatFormatter):
 
     def around(self, *later: Any) -> tuple[str, str]:
         """Return what stands before and after the user's text, given any `later` messages."""
-        messages = [{"role": "user", "content": SLOT}, *later]
+        messages: list[Any] = [{"role": "user", "content": SLOT}, *later]
         try:
             text = self(messages=messages, enable_thinking=False).prompt
         except TypeError:
