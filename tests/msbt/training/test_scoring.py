@@ -157,3 +157,14 @@ def test_features_of_another_width_or_extractor_are_refused(run, world):
     with pytest.raises(InputError, match=r"ours.*theirs"):
         ours = replace(run, extractors={"rgb": {"model": "ours"}})
         list(msbt.score_videos(ours, [replace(video, features=video.features | {"rgb": named})]))
+
+
+def test_an_explanation_starts_from_the_very_score_that_it_explains(run, world):
+    snippets = captioned(world, world.video("late", "test", 900, (500, 760)))
+    scorer = msbt.RunScorer(run)
+    whole = scorer.score(snippets).blend
+    for place in (5, 740, 800):
+        rows = scorer.surroundings(snippets, place)
+        (part,) = scorer.score_variants(snippets, [Variant()], rows)
+        assert len(part.blend) < 500
+        assert part.blend[place - rows.start] == pytest.approx(whole[place], rel=1e-3)

@@ -5,10 +5,18 @@ from dataclasses import replace
 
 from .._common.errors import some
 from .._common.progress import note
+from .._common.records import Record
 from .videos import Video
 
 # Lengths that differ by less are one length: extractors drop a video's last frames.
 _SLACK_SHARE, _SLACK_SECONDS = 0.01, 2.0
+
+
+def timed_by_captions(
+    videos: Sequence[Video], captions: Mapping[str, Sequence[Record]]
+) -> list[Video]:
+    """`with_lengths`, from each video's records."""
+    return with_lengths(videos, {n: own[0]["duration"] for n, own in captions.items() if own}, {})
 
 
 def with_lengths(

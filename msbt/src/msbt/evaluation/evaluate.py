@@ -13,7 +13,7 @@ from .._common.outputs import FolderClaim, claim_folder
 from .._common.progress import note, progress
 from .._common.records import Record, read_records
 from ..data import Video, caption_frames, captions_by_video, read_index, select_videos
-from ..data.durations import with_lengths
+from ..data.durations import timed_by_captions
 from ..scoring.events import gap_in_snippets
 from ..settings.scoring import GAP
 from .measure import Measured, describe, with_ground_truth
@@ -53,8 +53,7 @@ def evaluate(
         own = captioned = None
         if records is not None:
             own = captions_by_video(chosen, records, among=every)
-            durations = {name: each[0]["duration"] for name, each in own.items() if each}
-            chosen = with_lengths(chosen, durations, {})
+            chosen = timed_by_captions(chosen, own)
             captioned = {video.name: _covered(video, own[video.name]) for video in chosen}
 
         def measured(

@@ -15,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 LEAST_TRUST = 0.25
 # Trust falls from whole to its least between these quantiles of the training videos' familiarity.
 STRANGE, USUAL = 0.1, 0.25
+HIGHEST = 0.8, 0.9  # where all captions follow a template, one new phrase must not end the trust
 
 Tokens = Sequence[Sequence[int]]  # one video's distinct captions
 
@@ -33,7 +34,7 @@ class Phrases:
         each = [own for own in map(_hashes, videos) if own.size] or [np.zeros(1, np.uint32)]
         known, videos_with = np.unique(np.concatenate([*map(np.unique, each)]), return_counts=True)
         shares = [np.mean(videos_with[np.searchsorted(known, own)] > 1) for own in each]
-        return cls(known, *np.quantile(shares, [STRANGE, USUAL]).tolist())
+        return cls(known, *np.minimum(np.quantile(shares, [STRANGE, USUAL]), HIGHEST).tolist())
 
     def trust(self, captions: Tokens) -> float:
         """The weight of one video's captions, from LEAST_TRUST to 1."""

@@ -23,16 +23,16 @@ def against_calm(logits: Tensor, leads: Tensor, seconds: float, ceiling: float) 
     """
     count = leads.shape[-1]
     places = torch.arange(count)
-    first = (places - max(int(PAST / seconds), FEWEST)).clamp(min=0)
-    end = (places + 1 + calm_lookahead(seconds)).clamp(max=count)
+    before, after = calm_reach(seconds)
+    first, end = (places - before).clamp(min=0), (places + 1 + after).clamp(max=count)
     sums = torch.nn.functional.pad(leads.cpu().double().cumsum(dim=-1), (1, 0))
     calm = ((sums[:, end] - sums[:, first]) / (end - first)).clamp(max=ceiling).float()
     return logits.sigmoid() * (leads - calm.to(leads.device) - MARGIN).sigmoid()
 
 
-def calm_lookahead(seconds: float) -> int:
-    """How many later snippets count in the calm level. A video's start has no past."""
-    return max(int(AHEAD / seconds), FEWEST)
+def calm_reach(seconds: float) -> tuple[int, int]:
+    """How many earlier and later snippets count in the calm level. A video's start has no past."""
+    return max(int(PAST / seconds), FEWEST), max(int(AHEAD / seconds), FEWEST)
 
 
 def against_window(logits: Tensor, leads: Tensor, top_k: int | None) -> Tensor:

@@ -16,13 +16,12 @@ from ..models.text import Embed
 from ..models.windows import in_windows
 from ..runs import Run
 from ..settings.lengths import in_snippets, in_whole_snippets
-from .contrast import against_calm, against_window, calm_lookahead
+from .contrast import against_calm, against_window, calm_reach
 from .events import Event
 from .explain import Variant, explain
 from .scorer import Curve, Explanation, Scores, Snippets
 
 SMOOTHING_REACH = 4  # deviations
-LONGEST_SMOOTHING = 1000  # snippets
 SNIPPETS_AT_ONCE = 4096
 WITH_CAPTIONS = 0.5  # share of `s` that is scored with trusted captions; the rest is without
 
@@ -66,11 +65,9 @@ class RunScorer:
         return None if self.run.encoder is None else self.run.encoder.mask_token
 
     def lookahead(self, seconds: float | None) -> int | None:
-        window = self._window(seconds)
-        calm = calm_lookahead(seconds or self.run.snippet_seconds) if self.run.ceilings else 0
-        return (
-            window + calm + int(SMOOTHING_REACH * self._deviation(seconds)) + 1 if window else None
-        )
+        """The captions' trust is apart from this: it is judged on all that are given."""
+        reach = self._reach(seconds)
+        return reach[1] if reach else None
 
     def score(self, snippets: Snippets) -> Scores:
         self._check(snippets)
@@ -84,12 +81,12 @@ class RunScorer:
         return explain(self, snippets, scores, events)
 
     def surroundings(self, snippets: Snippets, place: int) -> slice:
-        """The snippets that bear most on one's score, from where a window begins."""
-        reach = self.lookahead(snippets.seconds)
-        if reach is None:
+        """The snippets that bear on one's score, from where a window begins."""
+        if (reach := self._reach(snippets.seconds)) is None:
             return slice(0, len(snippets))
         hop = max(self._window(snippets.seconds) // 2, 1)
-        return slice(max(place - reach, 0) // hop * hop, min(place + 1 + reach, len(snippets)))
+        start, stop = max(place - reach[0], 0), min(place + 1 + reach[1], len(snippets))
+        return slice(start // hop * hop, stop)
 
     def text_scores(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Each text's `p`, or 1 if the run gives texts no score."""
@@ -107,7 +104,7 @@ class RunScorer:
         for variant in bare:
             every += [] if variant in every else [variant]
         s, p = self._streams(snippets, every, rows)
-        # Scores move evenly from those without captions to those with them, and so must this.
+        # The scores lie between those without captions and those with, and so does this.
         threshold = trust * run.threshold + (1 - trust) * run.threshold_without_captions
         results = []
         for i in range(len(variants)):
@@ -191,10 +188,21 @@ class RunScorer:
         for crop in range(max(map(snippets.crops, run.stored), default=1)):
             features = {TEXT: texts.vectors.to(run.device)} if texts else {}
             for name in run.stored:
-                x = torch.from_numpy(snippets.read(name, rows, crop)).to(run.device)
-                features[name] = run.scaler(name)(x) * _shown(variants, name).to(run.device)
+                x, shown = self._scaled(snippets, name, rows, crop), _shown(variants, name)
+                features[name] = x.expand(len(shown), -1, -1) if shown.all() else x * shown.to(x)
             each += [self._detect(i, features, snippets.seconds) for i in range(len(run.detectors))]
         return torch.stack(each).mean(dim=0).cpu().numpy()
+
+    def _scaled(self, snippets: Snippets, modality: str, rows: slice, crop: int) -> Tensor:
+        """Read a block at a time, so that a long video is in memory only once."""
+        run = self.run
+        scaled = torch.empty(rows.stop - rows.start, run.widths[modality], device=run.device)
+        for start in range(0, len(scaled), SNIPPETS_AT_ONCE):
+            block = scaled[start : start + SNIPPETS_AT_ONCE]
+            own = slice(rows.start + start, rows.start + start + len(block))
+            x = torch.from_numpy(snippets.read(modality, own, crop))
+            block[:] = run.scaler(modality)(x.to(run.device))
+        return scaled
 
     def _detect(self, number: int, features: dict[str, Tensor], seconds: float | None) -> Tensor:
         run, window = self.run, self._window(seconds)
@@ -213,6 +221,14 @@ class RunScorer:
         logits, leads = found.unbind(dim=-1)
         return against_calm(logits, leads, seconds or run.snippet_seconds, run.ceilings[number])
 
+    def _reach(self, seconds: float | None) -> tuple[int, int] | None:
+        """How many earlier and later snippets bear on a score. None is all of them."""
+        if not (window := self._window(seconds)):
+            return None
+        near = window + int(SMOOTHING_REACH * self._deviation(seconds)) + 1
+        calm = calm_reach(seconds or self.run.snippet_seconds) if self.run.ceilings else (0, 0)
+        return near + calm[0], near + calm[1]
+
     def _window(self, seconds: float | None) -> int:
         return in_whole_snippets(self._settings.window or 0, seconds or self.run.snippet_seconds)
 
@@ -220,7 +236,7 @@ class RunScorer:
         return in_snippets(self._settings.smoothing or 0, seconds or self.run.snippet_seconds)
 
     def _smooth(self, scores: Curve, seconds: float | None) -> Curve:
-        deviation = min(self._deviation(seconds), LONGEST_SMOOTHING)
+        deviation = self._deviation(seconds)
         if deviation * SMOOTHING_REACH < 0.5:  # it would not reach a neighbour
             return scores
         return gaussian_filter1d(scores, deviation, mode="nearest", truncate=SMOOTHING_REACH)

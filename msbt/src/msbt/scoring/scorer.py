@@ -24,7 +24,7 @@ class Snippets:
             `shape` that is sliced as an array is will do, such as a memory map.
         seconds: How long a snippet lasts, if that is known.
         texts: The captions. With no `cover` there is one for each snippet, or "" for none.
-        cover: (snippets, texts): each caption's share of a snippet. A snippet's sum to 1 or to 0.
+        cover: (snippets, texts): each caption's share of a snippet. They add up to 1, or to 0.
         name: For results and messages.
     """
 

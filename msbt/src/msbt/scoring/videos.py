@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from .._common.errors import InputError
 from .._common.records import Record
 from ..data import Video, caption_overlap, captions_by_video, feature_widths, load_features
+from ..data.durations import timed_by_captions
 from ..runs import Run
 from .run_scorer import RunScorer
 from .scorer import Scores, Snippets
@@ -29,6 +30,7 @@ def score_videos(
     scorer, captions = scorer_for(run, videos), {}
     if records is not None and run.encoder is not None:
         captions = captions_by_video(videos, records, among=among)
+        videos = timed_by_captions(videos, captions)
     for video in videos:
         yield scorer.score(snippets_of(video, captions.get(video.name)))
 

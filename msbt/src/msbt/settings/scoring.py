@@ -31,5 +31,5 @@ class ScoringSettings:
     )
 
     def __post_init__(self) -> None:
-        check_length(self, "smoothing", whole=False)
+        check_length(self, "smoothing", whole=False, most=1000)
         check_length(self, "window", whole=True)

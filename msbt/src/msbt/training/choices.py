@@ -12,9 +12,7 @@ from ..settings.lengths import in_snippets, in_whole_snippets
 
 SPAN, SMOOTHING = "1s", "1s"
 FEWEST_IN_SPAN = 2
-UNTIMED_SNIPPET = (
-    2.0  # seconds, as in a minute's video cut into 32 segments; it scales windows only
-)
+UNTIMED_SNIPPET = 2.0  # seconds, as in a minute's video cut into 32 segments
 MOST_SMOOTHED = 0.1  # share of a training video, whose event may be no longer than itself
 PASSES, FEWEST_STEPS, MOST_STEPS = 30, 100, 270
 
@@ -46,6 +44,8 @@ def suit(settings: Settings, videos: Sequence[Video]) -> Suited:
     if given["smoothing"] is None:
         if in_snippets(SMOOTHING, seconds) > MOST_SMOOTHED * long:
             chosen["smoothing"] = round(MOST_SMOOTHED * long, 2), "a tenth of a training video"
+        elif not any(video.times_known for video in videos):
+            chosen["smoothing"] = 1.0, "the videos' lengths are not known"
         else:
             chosen["smoothing"] = SMOOTHING, "so that short events survive"
     if given["window"] is None:  # inputs longer than in training shift the scores

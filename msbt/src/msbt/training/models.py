@@ -43,7 +43,7 @@ def train_run(
     texts, scores = [r["text"] for r in corpus.texts], [r["score"] or 0.0 for r in corpus.texts]
     taught_by = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     decisive = {name: value for name, value in settings.flat().items() if name not in SCORING_ONLY}
-    key = fingerprint(decisive, taught_by, _identity(corpus))
+    key = fingerprint(decisive, corpus.modalities, taught_by, _identity(corpus))
     taught, own = bool(texts and training.teaching), corpus.share(workers.rank, workers.count)
 
     with ExitStack() as files:
@@ -153,7 +153,7 @@ def _identity(corpus: Corpus) -> list[Any]:
     def facts(video: Video) -> list[Any]:
         return [
             [video.name, video.label, video.frames, video.fps, video.stride, video.rows],
-            [stamps(*video.features[name].files) for name in corpus.widths],
+            [(stamps(*f.files), f.stride) for f in map(video.features.__getitem__, corpus.widths)],
             corpus.captions.get(video.name),
         ]
 

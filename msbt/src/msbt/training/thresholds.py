@@ -28,18 +28,21 @@ def with_thresholds(run: Run, corpus: Corpus, embed: Embed | None, workers: Work
     trusting = replace(run, phrases=run.phrases and replace(run.phrases, strange=0.0, usual=0.0))
     scorers = [RunScorer(trusting.alone(i), embed) for i in range(len(folds))]
 
-    def fitted(count: int, captions: Corpus | None) -> Threshold:
+    def fitted(videos: Sequence[Sequence[Video]], captions: Corpus | None) -> Threshold:
         scored: Scored = []
-        for scorer, fold in zip(scorers[:count], folds, strict=False):
+        for scorer, fold in zip(scorers, videos, strict=False):
             scored += _score(scorer, workers.share(fold), captions)
         scored = workers.gather(scored)
         peaks = [float(own.scores.max()) for video, own in scored if video.label]
         calm = [own for video, own in scored if not video.label]
         return set_threshold(calm, run.settings.scoring.false_alarm_rate, peaks)
 
-    heard = bare = fitted(len(folds), None)
-    if run.encoder is not None:  # a fine-tuned one has read the captions of the other folds
-        heard = fitted(1 if corpus.texts else len(folds), corpus)
+    heard = bare = fitted(folds, None)
+    if run.encoder is not None:
+        unread = folds[:1] if corpus.texts else folds  # a fine-tuned one has read the others
+        captioned = [[video for video in fold if corpus.captions[video.name]] for fold in unread]
+        if not all(video.label for fold in captioned for video in fold):
+            heard = fitted(captioned, corpus)
     run = replace(
         run,
         threshold=heard.value,
