@@ -6,15 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
 from math import comb
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from .events import Event
 from .scorer import Curve, Explanation, Scores, Snippets, Word
-
-if TYPE_CHECKING:
-    from .run_scorer import RunScorer
 
 K = TypeVar("K")
 
@@ -30,8 +27,22 @@ class Variant:
     texts: Mapping[int, str] = field(default_factory=dict)  # by the caption's place
 
 
+class Explainable(Protocol):
+    """What explaining asks of a scorer. `RunScorer` says what each of these does."""
+
+    @property
+    def modalities(self) -> tuple[str, ...]: ...
+    @property
+    def mask_token(self) -> str | None: ...
+    def surroundings(self, snippets: Snippets, place: int) -> slice: ...
+    def text_scores(self, texts: Sequence[str]) -> Curve: ...
+    def score_variants(
+        self, snippets: Snippets, variants: Sequence[Variant], rows: slice
+    ) -> list[Scores]: ...
+
+
 def explain(
-    scorer: "RunScorer", snippets: Snippets, scores: Scores, events: Sequence[Event]
+    scorer: Explainable, snippets: Snippets, scores: Scores, events: Sequence[Event]
 ) -> list[Explanation]:
     """Score variants of each event's surroundings. Events that lie close share that work."""
     names = scorer.modalities
@@ -74,7 +85,7 @@ def explain(
 
 
 def _caption_of(
-    scorer: "RunScorer", snippets: Snippets, scores: Scores, event: Event
+    scorer: Explainable, snippets: Snippets, scores: Scores, event: Event
 ) -> tuple[int, int] | None:
     """The caption that weighs most at the event's highest captioned snippet, and that snippet."""
     assert snippets.texts is not None
