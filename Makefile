@@ -17,8 +17,9 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/tgmvad demo
 
+# A process for each core, with one thread each: these small models gain little from more.
 test: $(READY)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n logical --maxprocesses 4 --dist loadfile
 
 # Builds each distribution, and installs and uses it in clean environments, once with the lowest
 # versions that it allows.
