@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import inspect
+import io
 import os
 import sys
 import typing
@@ -103,6 +104,10 @@ def run_app(app: typer.Typer, name: str) -> None:
 
     Set TGMVAD_DEBUG=1 for its traceback. Any other error is our bug, and is shown as one.
     """
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # Under PYTHONUNBUFFERED, Python loses the rest of a write that a full disk cuts short.
+        encoding, errors = sys.stdout.encoding, sys.stdout.errors
+        sys.stdout = open(raw.fileno(), "w", 1, encoding, errors, closefd=False)  # noqa: SIM115
     try:
         app(prog_name=name)
     except Exception as error:

@@ -56,9 +56,12 @@ def test_if_a_stage_fails_nothing_is_trained(site):
     assert not list(site.glob("run*"))
 
 
-def test_a_full_disk_under_standard_output_is_one_message(stored, tmp_path):
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_under_standard_output_is_one_message(stored, tmp_path, unbuffered):
     scores = f"--scores {stored}/predictions/scores.jsonl --videos {stored}/out/videos.jsonl"
-    done = shell([f"ulimit -f 0; PYTHONUNBUFFERED= msbt eval {scores} > table.txt"], tmp_path)
+    # The limit falls within the one write of the JSON.
+    setup = f"ulimit -f 1; export PYTHONUNBUFFERED={unbuffered}"
+    done = shell([f"{setup}; msbt eval {scores} --json > table.txt"], tmp_path)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith("msbt: error: File too large. Free some space")
 
