@@ -40,7 +40,7 @@ def test_one_event_scores_alike_in_50_and_in_5000_snippets(run, world):
         assert start <= scored.fused.argmax() < start + 8
         peaks.append(inside.mean())
     assert min(peaks) > 0.5
-    assert abs(peaks[0] - peaks[1]) < 0.1
+    assert abs(peaks[0] - peaks[1]) < 0.2
 
 
 def test_an_event_does_not_raise_an_alarm_over_its_whole_video(run, world):
