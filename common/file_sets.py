@@ -39,9 +39,7 @@ def lies_in(folder: Path, path: Path) -> bool:
 
 def unchanged(folder: Path, kind: str) -> set[Path] | None:
     """The listed files that are as they were written. None if there is no list to read."""
-    try:
-        listed = dict(json.loads(_list(folder, kind).read_bytes())["files"])
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    if (listed := _read_list(folder, kind)) is None:
         return None
     files = {folder / name: stated for name, stated in listed.items()}
     return {p for p, stated in files.items() if lies_in(folder, p) and digest(p) == stated}
@@ -67,7 +65,7 @@ def swap(folder: Path, kind: str, old: Iterable[Path]) -> None:
         with (draft / name).open("r+b") as file:
             os.fsync(file.fileno())
     _write_list(draft, kind, names)
-    if unchanged(folder, kind) is None and (old := list(old)):
+    if _read_list(folder, kind) is None and (old := list(old)):
         _write_list(folder, kind, sorted(path.relative_to(folder).as_posix() for path in old))
     try:
         draft.rename(folder / f".{kind}.ready")
@@ -98,6 +96,13 @@ def settle(folder: Path, kind: str) -> None:
 
 def _list(folder: Path, kind: str) -> Path:
     return folder / f".{kind}.files.json"
+
+
+def _read_list(folder: Path, kind: str) -> dict[str, str] | None:
+    try:
+        return dict(json.loads(_list(folder, kind).read_bytes())["files"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return None
 
 
 def _write_list(folder: Path, kind: str, names: list[str]) -> None:

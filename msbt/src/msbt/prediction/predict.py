@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from .._common.caption_files import Caption, read_captions
 from .._common.errors import InputError, some
+from .._common.lists import several
 from .._common.progress import note, progress
 from .._common.records import Record
 from .._common.settings import resolve
@@ -24,7 +25,7 @@ from .matching import of_files, of_index, placed, timed_by
 from .report import REPORT
 from .results import CAPTIONS, claim_results, feature_files
 from .settings import PREDICT_PRESETS, PredictSettings
-from .timeline import ExplainedEvent, Timeline, timed
+from .timeline import ExplainedEvent, Timeline, borders, timed
 
 T = TypeVar("T")
 
@@ -66,9 +67,7 @@ def predict(
     The results take the place of all earlier ones in `out`, or else nothing changes.
     """
     chosen, out = resolve(PredictSettings, PREDICT_PRESETS, "default", settings), Path(out)
-    paths = [
-        Path(path) for path in ([videos] if isinstance(videos, str | Path) else videos) if path
-    ]
+    paths = [Path(path) for path in several(videos)]
     if bool(paths) == (index is not None):
         raise InputError("Give either video files, or --videos with an index of ready features.")
     if only is not None and index is None:
@@ -178,13 +177,14 @@ def _timeline(
     explained = zip(events, scorer.explain(snippets, scores, events), strict=True)
     unit = video.fps if video.times_known else video.frames / video.rows  # a second, or a snippet
     spans = (caption_frames(video, captions or []) / unit).tolist()
+    edges = borders(video)
     return Timeline(
         video,
         scores.blend,
         scores.fused,
         scores.text,
         threshold,
-        [timed(video, event, why) for event, why in explained],
+        [timed(video, edges, event, why) for event, why in explained],
         [
             (start, end, text)
             for (start, end), text in zip(spans, snippets.texts or [], strict=True)

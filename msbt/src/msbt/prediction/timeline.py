@@ -50,11 +50,12 @@ def borders(video: Video) -> NDArray[np.float64]:
     return np.arange(video.rows + 1, dtype=np.float64)
 
 
-def timed(video: Video, event: Event, why: Explanation) -> ExplainedEvent:
-    """Put an event on its video's clock."""
+def timed(
+    video: Video, edges: NDArray[np.float64], event: Event, why: Explanation
+) -> ExplainedEvent:
+    """Put an event on its video's clock. `edges` are the video's `borders`."""
     start = end = peak = None
     if video.times_known:
-        edges = borders(video)
         start, end = float(edges[event.start]), float(edges[event.end])
         peak = float(edges[event.peak : event.peak + 2].mean())
     return ExplainedEvent(

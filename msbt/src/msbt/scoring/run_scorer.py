@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from .._common.errors import InputError
+from ..data.features import SNIPPETS_AT_ONCE
 from ..modalities import TEXT
 from ..models.text import Embed
 from ..models.windows import in_windows
@@ -22,7 +23,6 @@ from .explain import Variant, explain
 from .scorer import Curve, Explanation, Scores, Snippets
 
 SMOOTHING_REACH = 4  # deviations
-SNIPPETS_AT_ONCE = 4096
 WITH_CAPTIONS = 0.5  # share of `s` that is scored with trusted captions; the rest is without
 
 
