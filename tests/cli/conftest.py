@@ -71,3 +71,13 @@ def write_site():
         return folder
 
     return write
+
+
+@pytest.fixture
+def cameras(stored, tmp_path):
+    """Four labelled videos, and no test video."""
+    (tmp_path / "videos").mkdir()
+    for n in range(4):
+        shutil.copy(stored / f"videos/v{n}.mp4", tmp_path / "videos")
+    (tmp_path / "labels.csv").write_text("video,label\nv0,0\nv1,1\nv2,0\nv3,1\n")
+    return tmp_path
