@@ -20,13 +20,31 @@ def test_the_rate_holds_on_new_videos_in_most_trials():
     assert np.median(rates) > 0.03  # and the margin is no larger than it need be
 
 
+def test_the_rate_is_a_share_of_time_even_if_short_videos_alarm_most():
+    generator = np.random.default_rng(4)
+
+    def mixed(count):
+        clips = [Calm(own.scores + 2, 0.25) for own in footage(generator, count)]
+        return clips + [own._replace(seconds=5.0) for own in footage(generator, count)]
+
+    new, threshold = mixed(2000), set_threshold(mixed(200), 0.05).value
+    above = [np.mean(own.scores > threshold) for own in new]
+    assert 0.035 < np.average(above, weights=[own.seconds for own in new]) <= 0.055
+
+
+def test_a_few_videos_weigh_alike_whatever_their_length():
+    videos = footage(np.random.default_rng(5), 20)
+    uneven = [Calm(np.tile(own.scores, 1 + i * i)) for i, own in enumerate(videos)]
+    assert set_threshold(uneven, 0.1) == set_threshold(videos, 0.1)
+
+
 def test_one_long_quiet_video_does_not_decide_for_the_others():
     videos = footage(np.random.default_rng(1), 100)
     usual = set_threshold(videos, 0.05).value
     assert set_threshold([*videos, Calm(np.full(50_000, -9.0))], 0.05).value > usual - 0.05
 
 
-def test_a_camera_with_many_videos_weighs_as_one():
+def test_a_camera_with_many_videos_does_not_decide_for_the_others():
     videos = footage(np.random.default_rng(2), 40)
     quiet = [Calm(np.full(40, -9.0), camera="yard")] * 400
     assert set_threshold(videos + quiet, 0.05).value > set_threshold(videos, 0.05).value - 0.05
@@ -50,7 +68,10 @@ def test_where_the_classes_separate_the_threshold_lies_halfway_to_a_weak_event()
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
-@given(st.lists(st.lists(st.floats(0, 1), min_size=1, max_size=9), min_size=1), st.floats(0, 0.99))
+@given(
+    st.lists(st.lists(st.floats(0, 1), min_size=1, max_size=9), min_size=1, max_size=20),
+    st.floats(0, 0.99),
+)
 def test_the_footage_itself_never_passes_the_rate(videos, rate):
     threshold = set_threshold([Calm(np.array(scores)) for scores in videos], rate).value
     assert np.mean([np.mean(np.array(scores) > threshold) for scores in videos]) <= rate + 1e-12

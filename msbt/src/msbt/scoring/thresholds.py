@@ -16,6 +16,7 @@ from .events import find_events, gap_in_snippets
 
 CONFIDENCE = 0.8  # one-sided; each step higher costs events
 FEWEST_CAMERAS = 10  # whose spread says how another camera may differ
+FEWEST_PARTS = 20  # no video or camera counts for more than one of so many parts of the footage
 TRIAL_SECONDS = 60  # false alarms come in runs, so a minute of footage is one trial
 
 # Where the classes separate cleanly, normal footage scores almost 0, and a threshold just above it
@@ -41,8 +42,9 @@ class Threshold(NamedTuple):
 def set_threshold(calm: Sequence[Calm], rate: float, peaks: Sequence[float] = ()) -> Threshold:
     """The lowest threshold at which events, with a margin for error, fill `rate` of normal time.
 
-    Cameras weigh alike, or videos if the cameras are few. With too little footage for that rate,
-    the threshold is above all of it. `peaks` are abnormal videos' highest scores.
+    Cameras, or videos if the cameras are few, weigh by their length, but none for more than a
+    twentieth. With too little footage for that rate, the threshold is above all of it. `peaks` are
+    abnormal videos' highest scores.
     """
     if not calm:
         raise InputError("A threshold needs scores from at least one normal video.")
@@ -67,10 +69,26 @@ def _units(calm: Sequence[Calm]) -> list[list[Calm]]:
 
 
 def _bound(units: Sequence[Sequence[Calm]], threshold: float) -> float:
-    """The upper confidence limit of the mean share of time that events fill."""
-    shares = np.array([np.mean([_filled(own, threshold) for own in unit]) for unit in units])
-    error = shares.std(ddof=1) / math.sqrt(len(shares))
-    return float(shares.mean() + stdtrit(len(shares) - 1, CONFIDENCE) * error)
+    """The upper confidence limit of the share of time that events fill."""
+    lengths = np.array([sum(map(_length, unit)) for unit in units])
+    filled = [sum(_filled(own, threshold) * _length(own) for own in unit) for unit in units]
+    shares, weights = filled / lengths, _weights(lengths)
+    mean, count = weights @ shares, 1 / (weights @ weights)  # as many equal ones would tell as much
+    error = math.sqrt(weights**2 @ (shares - mean) ** 2 * count / (count - 1))
+    return float(mean + stdtrit(count - 1, CONFIDENCE) * error)
+
+
+def _weights(lengths: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Shares of the footage, once the longest are cut to the limit. Few therefore weigh alike."""
+    parts = min(len(lengths), FEWEST_PARTS)
+    # If the k longest are cut, the rest make up the other `parts - k` parts.
+    part = np.min(np.sort(lengths).cumsum()[-parts:] / np.arange(1, parts + 1))
+    cut = lengths.clip(max=part)
+    return cut / cut.sum()
+
+
+def _length(calm: Calm) -> float:
+    return len(calm.scores) * (calm.seconds or 1.0)
 
 
 def _filled(calm: Calm, threshold: float) -> float:
