@@ -96,11 +96,29 @@ def test_the_last_epoch_that_validates_about_as_well_as_any_is_kept(tmp_path):
 
 
 def test_the_threshold_keeps_to_its_rate_on_normal_validation_videos(videos, small, tmp_path):
-    run = msbt.fit(None, videos, tmp_path / "run", **small | {"false_alarm_rate": 0.2, "epochs": 1})
+    settings = small | {"false_alarm_rate": 0.2, "epochs": 1, "validation": 0.5}
+    run = msbt.fit(None, videos, tmp_path / "run", **settings)
     held = [v for v in videos if v.name in run.training["validation_videos"] and not v.label]
     scores = np.concatenate([scored.blend for scored in msbt.score_videos(run, held)])
-    assert (scores > run.threshold).mean() <= 0.2
+    assert 0.1 < (scores > run.threshold).mean() <= 0.2
     assert run.supported_rate == pytest.approx(1 / (len(held) + 1))
+
+
+def test_the_captions_duration_times_videos_that_have_no_length(videos, dataset, small, tmp_path):
+    seconds = {video.name: video.seconds for video in videos}
+    stating = [record | {"duration": seconds.get(record["video"])} for record in dataset]
+
+    def in_segments(video):
+        features = {name: replace(own, stride=None) for name, own in video.features.items()}
+        return replace(video, features=features, frames=7 * video.rows, frames_known=False)
+
+    untimed = list(map(in_segments, videos))
+    assert not any(video.times_known for video in untimed)
+    timed, stated = (
+        msbt.fit(stating, own, tmp_path / name, **small | {"epochs": 1, "smoothing": "2s"})
+        for name, own in (("timed", videos), ("stated", untimed))
+    )
+    assert (stated.snippet_seconds, stated.threshold) == (1, timed.threshold)
 
 
 def test_test_videos_change_no_byte_of_the_run(world, folder, videos, small, tmp_path):

@@ -18,6 +18,7 @@ from .._common.errors import InputError
 from .._common.file_sets import digest
 from .._common.outputs import claim_store
 from .._common.progress import note
+from .._common.records import read_records
 from .._common.writes import atomic_file
 from ..data import Video, read_index
 from ..evaluation.evaluate import evaluate
@@ -26,6 +27,7 @@ from ..runs import is_run, load_run
 from ..settings import fit_settings
 from ..training.checkpoints import fingerprint, stamps
 from ..training.choices import suit
+from ..training.corpus import with_stated_lengths
 from ..training.fit import fit
 from ..training.text import encoder_identity
 from .variants import COUNTED_ROWS, Variant, variants
@@ -139,7 +141,10 @@ def _cell(
     plain = fit_settings(preset, **given)
     given["seed"] = plain.training.seed + repeat
     # Resolved as `fit` will, so that two ways to ask for one run share it.
-    settings = suit(fit_settings(preset, **given), index.videos).settings
+    videos = index.videos
+    if dataset is not None and not all(video.times_known for video in videos):
+        videos = with_stated_lengths(videos, read_records(dataset))
+    settings = suit(fit_settings(preset, **given), videos).settings
     learned = fingerprint(settings.flat(), encoder_identity(settings), _content(dataset), index.key)
     run = out / f"run-{learned}"
     measured = fingerprint(_content(captions), _content(scope["only"]), scope["split"])

@@ -67,6 +67,7 @@ def _snippet_seconds(settings: Settings, videos: Sequence[Video]) -> float:
         if isinstance(settings.flat()[name], str):
             raise InputError(
                 f"Setting {name} is in seconds, but the training videos' lengths are not known. "
-                "Give a number of snippets, or give `msbt index` --frame-counts."
+                "Give a number of snippets, `msbt index` --frame-counts, or captions with a "
+                "duration."
             )
     return UNTIMED_SNIPPET

@@ -10,6 +10,7 @@ from .._common.errors import InputError, some, suggest
 from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
+from ..data.durations import timed_by_captions
 from ..modalities import TEXT, parse_modalities
 from ..settings import Settings
 from .folds import held_out
@@ -54,6 +55,15 @@ class Corpus:
                 raise InputError(
                     f"There are too few training videos of each class for {count} processes."
                 )
+
+
+def with_stated_lengths(videos: Sequence[Video], records: Sequence[Record] | None) -> list[Video]:
+    """Give videos of unknown length the `duration` of their captions, as scoring does."""
+    untimed = [video for video in videos if video.split != "test" and not video.times_known]
+    stating = [r for r in records or () if r["kind"] == "caption" and r["duration"]]
+    own = records_by_video(untimed, stating, among=videos) if untimed and stating else {}
+    timed = {v.name: v for v in timed_by_captions([v for v in untimed if own.get(v.name)], own)}
+    return [timed.get(video.name, video) for video in videos]
 
 
 def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: Settings) -> Corpus:

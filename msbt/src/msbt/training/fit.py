@@ -18,7 +18,7 @@ from ..runs import ENCODER_FILES, PHRASES, RUN, Run, save_run
 from ..settings import fit_settings
 from .checkpoints import unfinished
 from .choices import suit
-from .corpus import gather
+from .corpus import gather, with_stated_lengths
 from .models import train_run
 from .workers import Workers
 
@@ -51,6 +51,7 @@ def fit(
         records = _records(dataset, encoding, workers)
         # Read second: in a pipe, the index may be written while the dataset is being made.
         index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
+        index = with_stated_lengths(index, records)
         corpus = gather(index, records, chosen)
         suited = suit(chosen, index)
         if workers.leads and suited.reasons:
