@@ -196,12 +196,13 @@ def _read(folder: Path, facts: Any) -> Run:
     first = facts["format"] == 1
     if changed := changed_files(folder, {} if first else facts["digests"]):
         raise InputError(f"{some(changed)} changed since fit wrote it")
-    settings = fit_settings(
-        **({"folds": 1, "stretches": False, "hedge": False} if first else {}) | facts["settings"]
-    )
+    # What runs did before there were these settings.
+    earlier = {"folds": 1, "stretches": False, "hedge": False, "masked_words": 0}
+    settings = fit_settings(**earlier | facts["settings"])
     weights = folder / "detector.safetensors"
     # The fresh weights are replaced at once, and should not use up a caller's random numbers.
-    with torch.random.fork_rng(devices=[]):
+    # Explanations take gradients, which weights that were made in inference mode cannot give.
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         detectors = [
             new_detector(dict(facts["widths"]), settings, taught=facts["taught"]).eval()
             for _ in range(facts.get("detectors", 1))

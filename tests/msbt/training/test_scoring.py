@@ -2,15 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import msbt
 from msbt._common.errors import InputError
 from msbt.data import Features
-from msbt.scoring import Snippets, find_events
+from msbt.scoring import Event, Snippets, find_events
 from msbt.scoring.explain import Variant
 from msbt.scoring.videos import snippets_of
 
-from .conftest import ALARMING
+from .conftest import ALARMING, CALM
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +169,41 @@ def test_an_explanation_starts_from_the_very_score_that_it_explains(run, world):
         (part,) = scorer.score_variants(snippets, [Variant()], rows)
         assert len(part.blend) < 500
         assert part.blend[place - rows.start] == pytest.approx(whole[place], rel=1e-3)
+
+
+def test_a_long_caption_has_only_its_likeliest_words_masked_and_their_falls_are_true(run, world):
+    snippets = captioned(world, world.video("wordy", "test", 24, (8, 12)))
+    words = f"{CALM[3]} {CALM[1]} a car explodes by a door".split()
+
+    def worded(words):
+        return replace(snippets, texts=[*snippets.texts[:2], " ".join(words), *snippets.texts[3:]])
+
+    def explained(most):
+        scoring = replace(run.settings.scoring, masked_words=most)
+        scorer = msbt.RunScorer(replace(run, settings=replace(run.settings, scoring=scoring)))
+        with torch.inference_mode():  # as a notebook may be
+            (why,) = scorer.explain(
+                worded(words), scorer.score(worded(words)), [Event(9, 10, 9, 1)]
+            )
+        assert [word.text for word in why.words] == words
+        return np.array([word.fall for word in why.words])
+
+    run = replace(run, phrases=None)  # or else a mask would change the trust
+    every, few = explained(0), explained(3)
+    masked = [[*words[:i], "[MASK]", *words[i + 1 :]] for i in range(len(words))]
+    whole, *others = (msbt.RunScorer(run).score(worded(own)).blend[9] for own in [words, *masked])
+    np.testing.assert_allclose(every, whole - np.array(others), atol=1e-5)
+    assert np.count_nonzero(few) == 3
+    np.testing.assert_allclose(few[few != 0], every[few != 0], atol=1e-5)
+    assert words[few.argmax()] == words[every.argmax()] == "explodes"
+
+
+def test_expected_captions_are_embedded_together_and_score_the_same(run, world):
+    snippets, calls = captioned(world, world.video("soon", "test", 24, (8, 12))), []
+    videos = [replace(snippets, texts=[text] * 6) for text in (*CALM, ALARMING[0], CALM[0])]
+    scorer = msbt.RunScorer(run, lambda texts: calls.append(texts) or run.encoder.embed(texts))
+    scorer.expect(CALM)
+    for video in videos:
+        alone = msbt.RunScorer(run).score(video)
+        np.testing.assert_allclose(scorer.score(video).blend, alone.blend, atol=1e-5)
+    assert calls == [CALM, ALARMING[:1], CALM[:1]]  # and nothing is kept past its video

@@ -111,16 +111,21 @@ class TextEncoder(nn.Module):
         pooled = []
         for group, ids, embedded in zip(groups, padded, words, strict=True):
             real = (torch.arange(ids.shape[1]) < torch.tensor(lengths[group])[:, None]).to(device)
-            states = self.backbone(
-                inputs_embeds=embedded.unflatten(0, ids.shape), attention_mask=real.long()
-            ).last_hidden_state.float()
-            if self.pooling == "first":
-                pooled.append(states[:, 0])
-            else:
-                pooled.append((states * real[..., None]).sum(1) / real.sum(1, keepdim=True))
+            pooled.append(self.pool(self.states(embedded.unflatten(0, ids.shape), real), real))
         vectors = torch.cat(pooled)[torch.tensor(order).argsort()]
         with torch.autocast(device.type, enabled=False):
             return vectors, self.head(vectors)
+
+    def states(self, words: Tensor, real: Tensor) -> Tensor:
+        """From tokens' embeddings (N, L, width) to their last states. Padding is not `real`."""
+        output = self.backbone(inputs_embeds=words, attention_mask=real.long())
+        return output.last_hidden_state.float()
+
+    def pool(self, states: Tensor, real: Tensor) -> Tensor:
+        """From last states to the texts' vectors, (N, width)."""
+        if self.pooling == "first":
+            return states[:, 0]
+        return (states * real[..., None]).sum(1) / real.sum(1, keepdim=True)
 
     @torch.no_grad()
     def embed(self, texts: Sequence[str], *, mixed: bool = False) -> tuple[Tensor, Tensor]:

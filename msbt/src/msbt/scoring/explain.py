@@ -1,7 +1,8 @@
 """Why an event scored high: the share of each word of its caption, and of each modality."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
@@ -36,6 +37,7 @@ class Explainable(Protocol):
     def mask_token(self) -> str | None: ...
     def surroundings(self, snippets: Snippets, place: int) -> slice: ...
     def text_scores(self, texts: Sequence[str]) -> Curve: ...
+    def worth_scoring(self, text: str, rewordings: Sequence[str]) -> list[int]: ...
     def score_variants(
         self, snippets: Snippets, variants: Sequence[Variant], rows: slice
     ) -> list[Scores]: ...
@@ -45,43 +47,66 @@ def explain(
     scorer: Explainable, snippets: Snippets, scores: Scores, events: Sequence[Event]
 ) -> list[Explanation]:
     """Score variants of each event's surroundings. Events that lie close share that work."""
-    names = scorer.modalities
+    names, texts = scorer.modalities, snippets.texts or ()
     subsets = [frozenset(c) for n in range(len(names) + 1) for c in combinations(names, n)]
-
-    def blends(variants: list[Variant], start: int, stop: int) -> list[Curve]:
-        return [s.blend for s in scorer.score_variants(snippets, variants, slice(start, stop))]
-
-    @cache
-    def blanked(start: int, stop: int) -> list[Curve]:
-        return blends([Variant(without=subset) for subset in subsets], start, stop)
+    blanked = {subset: Variant(without=subset) for subset in subsets}
+    whole, trials = blanked[frozenset()], _Trials(scorer, snippets)
 
     @cache
-    def masked(caption: int, start: int, stop: int) -> list[Curve]:
-        assert snippets.texts is not None and scorer.mask_token is not None
-        texts = _masked(snippets.texts[caption], scorer.mask_token)
-        return blends([Variant(texts={caption: text}) for text in texts], start, stop)
+    def masked(caption: int) -> dict[int, Variant]:
+        """By the word's place."""
+        if scorer.mask_token is None:
+            return {}
+        each = _masked(texts[caption], scorer.mask_token)
+        return {
+            i: Variant(texts={caption: each[i]}) for i in scorer.worth_scoring(texts[caption], each)
+        }
 
-    def words(caption: int, place: int, text: str) -> list[Word]:
-        """TEVAD's explanation: how far the snippet's score falls when each word is masked."""
-        falls = dict.fromkeys(range(len(text.split())), 0.0)
-        if scorer.mask_token is not None:
-            rows = scorer.surroundings(snippets, place)
-            whole, *others = (c[place - rows.start] for c in masked(caption, rows.start, rows.stop))
-            falls |= {i: float(whole - other) for i, other in enumerate(others)}
+    def words(caption: int, place: int) -> list[Word]:
+        """TEVAD's explanation: how far the snippet's score falls when a word is masked."""
+        falls = dict.fromkeys(range(len(texts[caption].split())), 0.0)
+        for i, variant in masked(caption).items():
+            falls[i] = trials.blend(place, whole) - trials.blend(place, variant)
         shares = _shares(falls)
-        return [Word(word, falls[i], shares[i]) for i, word in enumerate(text.split())]
+        return [Word(word, falls[i], shares[i]) for i, word in enumerate(texts[caption].split())]
+
+    captions = [_caption_of(scorer, snippets, scores, event) if texts else None for event in events]
+    for event, found in zip(events, captions, strict=True):
+        trials.plan(event.peak, blanked.values())
+        if found:
+            trials.plan(found[1], [whole, *masked(found[0]).values()])
 
     explained = []
-    for event in events:
-        rows = scorer.surroundings(snippets, event.peak)
-        peaks = (float(curve[event.peak - rows.start]) for curve in blanked(rows.start, rows.stop))
-        modalities = _shares(_shapley(dict(zip(subsets, peaks, strict=True)), names))
-        if snippets.texts and (found := _caption_of(scorer, snippets, scores, event)):
-            text = snippets.texts[found[0]]
-            explained.append(Explanation(text, words(*found, text), modalities))
-        else:
-            explained.append(Explanation(None, [], modalities))
+    for event, found in zip(events, captions, strict=True):
+        peaks = {subset: trials.blend(event.peak, variant) for subset, variant in blanked.items()}
+        caption, own = (texts[found[0]], words(*found)) if found else (None, [])
+        explained.append(Explanation(caption, own, _shares(_shapley(peaks, names))))
     return explained
+
+
+class _Trials:
+    """A snippet's blend in variants. All that are planned for one stretch are scored together."""
+
+    def __init__(self, scorer: Explainable, snippets: Snippets) -> None:
+        self._scorer, self._snippets = scorer, snippets
+        self._planned: dict[tuple[int, int], list[Variant]] = defaultdict(list)
+        self._scored: dict[tuple[int, int], list[Scores]] = {}
+
+    def plan(self, place: int, variants: Iterable[Variant]) -> None:
+        planned = self._planned[self._stretch(place)]
+        planned += [variant for variant in variants if variant not in planned]
+
+    def blend(self, place: int, variant: Variant) -> float:
+        stretch = self._stretch(place)
+        planned = self._planned[stretch]
+        if stretch not in self._scored:
+            rows = slice(*stretch)
+            self._scored[stretch] = self._scorer.score_variants(self._snippets, planned, rows)
+        return float(self._scored[stretch][planned.index(variant)].blend[place - stretch[0]])
+
+    def _stretch(self, place: int) -> tuple[int, int]:
+        rows = self._scorer.surroundings(self._snippets, place)
+        return rows.start, rows.stop
 
 
 def _caption_of(
@@ -99,9 +124,9 @@ def _caption_of(
 
 
 def _masked(caption: str, mask: str) -> list[str]:
-    """The caption, and then the caption with each word masked in turn."""
+    """The caption with each word masked in turn."""
     words = caption.split()
-    return [caption] + [
+    return [
         " ".join([*words[:i], _WITHOUT_PUNCTUATION.sub(lambda _: mask, word), *words[i + 1 :]])
         for i, word in enumerate(words[:MAX_WORDS])
     ]

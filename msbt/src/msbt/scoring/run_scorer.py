@@ -1,6 +1,7 @@
 """A run's scorer: the text score `p`, the fused score `s`, and their blend."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import Tensor
 from .._common.errors import InputError
 from ..data.features import SNIPPETS_AT_ONCE
 from ..modalities import TEXT
+from ..models.saliency import saliency
 from ..models.text import Embed
 from ..models.windows import in_windows
 from ..runs import Run
@@ -23,7 +25,11 @@ from .explain import Variant, explain
 from .scorer import Curve, Explanation, Scores, Snippets
 
 SMOOTHING_REACH = 4  # deviations
+CAPTIONS_AHEAD = 512  # embedded together, which wastes little on padding
+SALIENCY_COST = 2  # in words that could be masked instead
 WITH_CAPTIONS = 0.5  # share of `s` that is scored with trusted captions; the rest is without
+
+_Embedded = tuple[NDArray[np.float32], float]  # a text's scaled vector and its `p`
 
 
 class _Texts(NamedTuple):
@@ -42,7 +48,9 @@ class RunScorer:
     def __init__(self, run: Run, embed: Embed | None = None) -> None:
         self.run, self._settings = run, run.settings.scoring
         self._embed = embed or (run.encoder and run.encoder.embed)
-        self._embedded: dict[str, tuple[NDArray[np.float32], float]] = {}  # of the latest video
+        self._embedded: dict[str, _Embedded] = {}  # of the latest video
+        self._coming: dict[str, None] = {}  # an ordered set
+        self._ahead: dict[str, _Embedded] = {}  # of the videos to come
         self._trusted: tuple[Snippets | None, float] = None, 0.0
 
     @property
@@ -69,6 +77,10 @@ class RunScorer:
         reach = self._reach(seconds)
         return reach[1] if reach else None
 
+    def expect(self, captions: Iterable[str]) -> None:
+        """Name the captions of the videos to come, in order. Many at once are quicker to embed."""
+        self._coming, self._ahead = dict.fromkeys(captions), {}
+
     def score(self, snippets: Snippets) -> Scores:
         self._check(snippets)
         self._embedded = {}
@@ -91,6 +103,14 @@ class RunScorer:
     def text_scores(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Each text's `p`, or 1 if the run gives texts no score."""
         return self._vectors(texts)[1] if self.run.scores_text else np.ones(len(texts), np.float32)
+
+    def worth_scoring(self, text: str, rewordings: Sequence[str]) -> list[int]:
+        """Which rewordings most likely lower the score. With no `p` to go by, all of them."""
+        most = self._settings.masked_words
+        if not (most and self.run.scores_text) or len(rewordings) <= most + SALIENCY_COST:
+            return list(range(len(rewordings)))
+        assert self.run.encoder is not None
+        return np.argsort(-saliency(self.run.encoder, text, rewordings))[:most].tolist()
 
     @torch.inference_mode()
     def score_variants(
@@ -158,14 +178,24 @@ class RunScorer:
 
     def _vectors(self, texts: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Scaled vectors and probabilities. A text is embedded once for a video and its events."""
-        assert self._embed is not None
-        if new := [text for text in dict.fromkeys(texts) if text not in self._embedded]:
-            vectors, p = self._embed(new)
-            scaled = self.run.scaler(TEXT)(vectors.to(self.run.device)).cpu().numpy()
-            self._embedded.update(zip(new, zip(scaled, p.tolist(), strict=True), strict=True))
+        missing = [text for text in dict.fromkeys(texts) if text not in self._embedded]
+        if new := [text for text in missing if text not in self._ahead]:
+            self._embed_ahead(new)
+        self._embedded |= {text: self._ahead.pop(text) for text in missing}
         known = [self._embedded[text] for text in texts]
         rows = np.array([vector for vector, _ in known], np.float32)
         return rows.reshape(-1, self.run.widths[TEXT]), np.array([p for _, p in known], np.float32)
+
+    def _embed_ahead(self, texts: list[str]) -> None:
+        """Embed these texts and, if any of them was expected, those that are expected next."""
+        assert self._embed is not None
+        if not self._coming.keys().isdisjoint(texts):
+            texts = list(dict.fromkeys([*texts, *islice(self._coming, CAPTIONS_AHEAD)]))
+            for text in texts:
+                self._coming.pop(text, None)
+        vectors, p = self._embed(texts)
+        scaled = self.run.scaler(TEXT)(vectors.to(self.run.device)).cpu().numpy()
+        self._ahead.update(zip(texts, zip(scaled, p.tolist(), strict=True), strict=True))
 
     def _texts(self, snippets: Snippets, variants: Sequence[Variant], rows: slice) -> _Texts:
         used = np.unique(snippets.shares[rows].indices).tolist()

@@ -26,13 +26,8 @@ class Settings:
         return {name: value for part in asdict(self).values() for name, value in part.items()}
 
 
-SCORING_ONLY = (
-    "alpha",
-    "hedge",
-    "smoothing",
-    "window",
-    "false_alarm_rate",
-)  # they change no weight
+# They change no weight.
+SCORING_ONLY = ("alpha", "hedge", "smoothing", "window", "false_alarm_rate", "masked_words")
 
 _AS_PUBLISHED = {
     "text_pooling": "first",
@@ -52,6 +47,7 @@ _AS_PUBLISHED = {
     "smoothing": 0.0,
     "window": 0,
     "span": 0,
+    "masked_words": 0,
 }
 _MSBT_PAPER = _AS_PUBLISHED | {
     "text_encoder": "google-bert/bert-base-uncased",

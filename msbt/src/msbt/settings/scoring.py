@@ -29,6 +29,9 @@ class ScoringSettings:
     false_alarm_rate: float = setting(
         0.01, "The share of normal footage that events may fill.", low=0, high=0.99
     )
+    masked_words: int = setting(
+        8, "To explain an event, mask so many of its caption's likeliest words; 0 masks all.", low=0
+    )
 
     def __post_init__(self) -> None:
         check_length(self, "smoothing", whole=False, most=1000)
