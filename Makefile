@@ -11,7 +11,7 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make install PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(if $(TORCH_INDEX),$(BIN)/python -m pip install -c constraints.txt --index-url $(TORCH_INDEX) --no-deps torch)
-	$(BIN)/python -m pip install -c constraints.txt -e '.[dev,ray]'
+	$(BIN)/python -m pip install -c constraints.txt -e '.[dev,ray,server]'
 	touch $@
 
 demo: $(READY)

@@ -13,15 +13,20 @@ if TYPE_CHECKING:
     from .models.fusion import MSBT as MSBT
     from .models.windows import in_windows as in_windows
     from .prediction.predict import predict as predict
+    from .prediction.scan import scan as scan
+    from .prediction.search import search as search
     from .runs import load_run as load_run
     from .scoring import EventTracker as EventTracker
     from .scoring import Snippets as Snippets
     from .scoring import find_events as find_events
     from .scoring.run_scorer import RunScorer as RunScorer
+    from .scoring.sentence_scorer import SentenceScorer as SentenceScorer
+    from .scoring.sentences import Sentences as Sentences
     from .scoring.videos import score_videos as score_videos
     from .training.fit import fit as fit
     from .video.caption import caption as caption
     from .video.extract import extract as extract
+    from .video.sentence_encoder import embed_sentences as embed_sentences
 
 _EXPORTS = {
     "fit": "training.fit",
@@ -29,6 +34,9 @@ _EXPORTS = {
     "load_run": "runs",
     "score_videos": "scoring.videos",
     "RunScorer": "scoring.run_scorer",
+    "SentenceScorer": "scoring.sentence_scorer",
+    "Sentences": "scoring.sentences",
+    "embed_sentences": "video.sentence_encoder",
     "Snippets": "scoring",
     "EventTracker": "scoring",
     "find_events": "scoring",
@@ -38,6 +46,8 @@ _EXPORTS = {
     "caption": "video.caption",
     "extract": "video.extract",
     "predict": "prediction.predict",
+    "scan": "prediction.scan",
+    "search": "prediction.search",
     "MSBT": "models.fusion",
     "evaluate": "evaluation.evaluate",
     "in_windows": "models.windows",

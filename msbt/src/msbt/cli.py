@@ -1,9 +1,11 @@
 """The `msbt` command."""
 
 from ._common.command import new_app, run_app
-from .commands import caption, eval, extract, fit, grid, index, predict
+from .commands import caption, eval, extract, fit, grid, index, predict, scan, search
 
 app = new_app("Fuse text, RGB, flow and audio into an anomaly score for every frame.")
+app.command()(scan.scan)
+app.command()(search.search)
 app.command()(index.index)
 app.command()(fit.fit)
 app.command("eval")(eval.evaluate)

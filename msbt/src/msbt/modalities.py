@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 TEXT = "text"  # the modality that comes from captions
+RGB = "rgb"
+ACTIVITY = "activity"  # what `scan` keeps beside its RGB features
 
 
 def parse_modalities(given: str | Iterable[str]) -> list[str]:

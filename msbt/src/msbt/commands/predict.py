@@ -10,11 +10,22 @@ from ..prediction.settings import PredictSettings
 from .caption import Cache
 from .extract import fail_if_any
 
+Out = Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")]
+Annotations = Annotated[Path | None, typer.Option(help="Abnormal spans, to show in the report.")]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="MASK.png|X,Y,W,H",
+        help="A part of the picture to ignore: white in a mask, or a rectangle in pixels. "
+        "May be repeated.",
+    ),
+]
+
 
 @options_from(PredictSettings)
 def predict(
     run: Annotated[Path, typer.Argument(help="A folder from `msbt fit`.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")],
+    out: Out,
     files: Annotated[
         list[Path] | None,
         typer.Argument(metavar="[VIDEO]...", help="Video files, or folders of videos or frames."),
@@ -28,9 +39,8 @@ def predict(
     captions: Annotated[
         Path | None, typer.Option(help="Ready captions: a dataset, or what `msta import` reads.")
     ] = None,
-    annotations: Annotated[
-        Path | None, typer.Option(help="Abnormal spans, to show in the report.")
-    ] = None,
+    annotations: Annotations = None,
+    ignore: Ignore = None,
     cache: Cache = None,
     encoding: Encoding = "utf-8",
     **settings: Any,
@@ -46,6 +56,7 @@ def predict(
         captions=captions,
         annotations=annotations,
         only=only,
+        ignore=ignore or (),
         cache=cache,
         encoding=encoding,
         **settings,

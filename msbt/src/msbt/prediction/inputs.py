@@ -15,17 +15,24 @@ from ..modalities import TEXT
 from ..runs import Run
 from ..video.caption import caption_with, write_captions
 from ..video.extract import extract_with
-from ..video.settings import CAPTION_PRESETS, MODALITIES, CaptionSettings, ExtractSettings
+from ..video.settings import (
+    CAPTION_PRESETS,
+    MODALITIES,
+    CaptionSettings,
+    ExtractSettings,
+    VideoSettings,
+)
 from .settings import PredictSettings
 
 if TYPE_CHECKING:
     from ..video.backbones import Backbone
+    from ..video.masks import Mask
 
 Failed = dict[Path, str]
 
 
 def extract_as_trained(
-    run: Run, found: dict[str, Path], folder: Path, settings: PredictSettings
+    run: Run, found: dict[str, Path], folder: Path, settings: PredictSettings, mask: "Mask | None"
 ) -> tuple[list[Video], Failed]:
     """Extract the run's modalities into `folder`, and describe the videos that could be read."""
     stored = run.stored
@@ -38,7 +45,18 @@ def extract_as_trained(
             "--videos; or fit a run on features from `msbt extract`."
         )
     backbones = {m: _backbone(m, run.extractors[m], settings) for m in stored}
-    done = extract_with(backbones, found, folder, ExtractSettings(**_shared(settings)))
+    return extracted(backbones, found, folder, ExtractSettings(**shared(settings)), mask)
+
+
+def extracted(
+    backbones: "dict[str, Backbone]",
+    found: dict[str, Path],
+    folder: Path,
+    settings: ExtractSettings,
+    mask: "Mask | None",
+) -> tuple[list[Video], Failed]:
+    """Extract with these backbones into `folder`, and describe the videos that could be read."""
+    done = extract_with(backbones, found, folder, settings, mask)
     videos = []
     for name, source in done.videos.items():
         features = {}
@@ -52,7 +70,8 @@ def extract_as_trained(
     return videos, done.failed
 
 
-def _shared(settings: PredictSettings) -> dict[str, Any]:
+def shared(settings: VideoSettings) -> dict[str, Any]:
+    """The settings that every model over videos takes."""
     return {name: getattr(settings, name) for name in ("fps", "batch_size", "precision", "device")}
 
 
@@ -63,7 +82,7 @@ def _backbone(modality: str, trained: dict[str, Any], settings: PredictSettings)
     given[modality] = getattr(settings, modality) or trained["model"]
     remedy = f"Point --{modality} at the weights that the run was trained with."
     try:
-        chosen = ExtractSettings(modalities=modality, **_shared(settings), **given)
+        chosen = ExtractSettings(modalities=modality, **shared(settings), **given)
         backbone = load_backbone(modality, chosen)
     except InputError as error:
         raise InputError(f"{error} {remedy}") from None
@@ -106,7 +125,7 @@ def caption_settings(run: Run, settings: PredictSettings) -> CaptionSettings:
         note("The run learned from other captions than a model writes here; expect less of text.")
     given = {f.name: trained[f.name] for f in fields(CaptionSettings) if f.name in trained}
     given |= {"model": settings.captioner} if settings.captioner else {}
-    return resolve(CaptionSettings, CAPTION_PRESETS, "default", given | _shared(settings))
+    return resolve(CaptionSettings, CAPTION_PRESETS, "default", given | shared(settings))
 
 
 def _captioner(run: Run) -> dict[str, Any]:
@@ -118,13 +137,17 @@ def _captioner(run: Run) -> dict[str, Any]:
 
 
 def caption_videos(
-    videos: list[Video], settings: CaptionSettings, out: Path, cache: str | Path | None
+    videos: list[Video],
+    settings: CaptionSettings,
+    out: Path,
+    cache: str | Path | None,
+    mask: "Mask | None",
 ) -> dict[str, list[Caption]]:
     """Caption the videos, and keep the captions in `out`."""
     from ..video.captioner import Captioner
 
     sources = {video.name: video.source for video in videos if video.source}
-    lines = caption_with(Captioner(settings), sources, cache).captions
+    lines = caption_with(Captioner(settings), sources, cache, mask).captions
     write_captions(lines, out)
     captions: dict[str, list[Caption]] = {}
     for line in lines:

@@ -17,6 +17,11 @@ from ..data.ground_truth import Truth
 T = TypeVar("T")
 
 
+def within(*paths: str | Path | None) -> list[str | Path]:
+    """The paths, and all that lies in those that are folders."""
+    return [file for path in paths if path is not None for file in [path, *Path(path).rglob("*")]]
+
+
 def of_index(
     given: Mapping[str, T], videos: Sequence[Video], index: Sequence[Video], file: object
 ) -> dict[str, T]:

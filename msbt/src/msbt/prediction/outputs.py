@@ -13,6 +13,7 @@ from .timeline import ExplainedEvent, Timeline
 
 _COLUMNS = ("video", "start", "end", "peak", "score", "caption", "top_word")
 _LAST_COLUMNS = ("path", "start_snippet", "end_snippet", "peak_snippet")
+_WHAT_AND_WHERE = ("kind", "box_left", "box_top", "box_width", "box_height")
 # SubRip has no escapes, and players obey <tags>, {\codes} and \N, so these get look-alikes.
 _INERT_IN_SRT = str.maketrans("<>{}\\", "\u2039\u203a\uff5b\uff5d\uff3c")
 # What could lead out of the folder is escaped as in an address. So is what looks like an escape,
@@ -23,7 +24,8 @@ _UNSAFE = re.compile(r"[:\\]|(?<![^/])(?:/|\.+(?=/))|%(?=[0-9A-F]{2})")
 _FORMS = {
     "scores.jsonl": r'(\{"video":".*","fps":[^,]+,"stride":[^,]+,"scores":.*"fused":.*\}\n)++',
     "explanations.jsonl": r'(\{"video":".*"peak":.*"words":.*"modalities":.*\}\n)*+',
-    "events.csv": rf"{','.join(_COLUMNS)}(,[^,\n]+_share)*(,{','.join(_LAST_COLUMNS)})?\n(?s:.*)",
+    "events.csv": rf"{','.join(_COLUMNS)}(,[^,\n]+_share)*"
+    rf"(,{','.join(_LAST_COLUMNS)}(,{','.join(_WHAT_AND_WHERE)})?)?\n(?s:.*)",
     "subtitles/**/*.events.vtt": r"WEBVTT\n\n(\S+ --> \S+\nEvent \(\S+\).*\n\n)*",
     "subtitles/**/*.events.srt": r"(\d+\n\S+ --> \S+\nEvent \(\S+\).*\n\n)*",
 }
@@ -37,9 +39,9 @@ def write_scores(timelines: Sequence[Timeline], path: Path) -> None:
             fps = video.fps if video.times_known else None
             line = {"video": video.name, "fps": fps, "stride": video.stride}
             line |= {"threshold": timeline.threshold, "gap": timeline.gap}
-            curves = {"scores": timeline.blend, "fused": timeline.fused, "text": timeline.text}
+            curves = {"scores": timeline.blend} | timeline.curves
             # Through text, so that a float32 is written with its own few digits.
-            numbers = {k: [float(str(x)) for x in v] for k, v in curves.items() if v is not None}
+            numbers = {k: [float(str(x)) for x in v] for k, v in curves.items()}
             file.write(json_line(line | numbers))
 
 
@@ -53,7 +55,8 @@ def write_events(timelines: Sequence[Timeline], modalities: Sequence[str], path:
     """A table for a spreadsheet, which takes it for UTF-8 only if a byte-order mark leads."""
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         table = csv.writer(file)
-        table.writerow([*_COLUMNS, *(f"{name}_share" for name in modalities), *_LAST_COLUMNS])
+        shares = (f"{name}_share" for name in modalities)
+        table.writerow([*_COLUMNS, *shares, *_LAST_COLUMNS, *_WHAT_AND_WHERE])
         for timeline in timelines:
             source = timeline.video.source
             table.writerows(_row(event, modalities, source) for event in timeline.events)
@@ -72,6 +75,8 @@ def _row(event: ExplainedEvent, modalities: Sequence[str], source: Path | None) 
         event.start_snippet,
         event.end_snippet,
         event.peak_snippet,
+        _cell(event.kind or ""),
+        *([f"{share:.3f}" for share in event.box] if event.box else [""] * 4),
     ]
 
 

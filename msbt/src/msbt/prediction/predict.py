@@ -1,47 +1,31 @@
 """`predict`: scores, explained events, subtitles and a report for videos."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._common.caption_files import Caption, read_captions
+from .._common.caption_files import read_captions
 from .._common.errors import InputError, some
 from .._common.lists import several
-from .._common.progress import note, progress
-from .._common.records import Record
+from .._common.progress import note
 from .._common.settings import resolve
-from ..data import Video, caption_frames, read_index, select_videos
+from ..data import Video, read_index, select_videos
 from ..data.annotations import read_annotations
-from ..data.ground_truth import Truth, mark_videos
+from ..data.ground_truth import mark_videos
 from ..runs import Run, load_run, run_files
-from ..scoring import Scorer, find_events
-from ..scoring.events import gap_in_snippets
-from ..scoring.videos import scorer_for, snippets_of
+from ..scoring.videos import scorer_for
 from ..video.extra import require_video_extra
 from ..video.sources import Paths, find_videos
 from .inputs import caption_settings, caption_videos, extract_as_trained
-from .matching import of_files, of_index, placed, timed_by
-from .report import REPORT
-from .results import CAPTIONS, claim_results, feature_files
+from .matching import of_files, of_index, placed, timed_by, within
+from .results import CAPTIONS, Predicted, claim_results, feature_files
 from .settings import PREDICT_PRESETS, PredictSettings
-from .timeline import ExplainedEvent, Timeline, borders, timed
+from .timeline import find_timelines
+
+if TYPE_CHECKING:
+    from ..video.masks import Ignored
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Predicted:
-    """The report, each video's curves and events, and why any video was left out."""
-
-    report: Path
-    timelines: list[Timeline]
-    failed: dict[Path, str]
-
-    @property
-    def events(self) -> list[ExplainedEvent]:
-        """Every video's events."""
-        return [event for timeline in self.timelines for event in timeline.events]
 
 
 def predict(
@@ -53,6 +37,7 @@ def predict(
     captions: str | Path | None = None,
     annotations: str | Path | None = None,
     only: str | Path | None = None,
+    ignore: "Ignored | Sequence[Ignored]" = (),
     cache: str | Path | None = None,
     encoding: str = "utf-8",
     **settings: Any,
@@ -62,7 +47,8 @@ def predict(
     Give `videos`, which are extracted and captioned as the run's were, or an `index` of ready
     features, of which the test videos or those listed in `only` are scored. `captions` is a
     dataset or any file that `msta import` reads, and `annotations` is ground truth for the
-    report. `settings` are the fields of PredictSettings. A loaded run stays on its device.
+    report. No model sees the mask images and rectangles in `ignore`. `settings` are the fields
+    of PredictSettings. A loaded run stays on its device.
 
     The results take the place of all earlier ones in `out`, or else nothing changes.
     """
@@ -72,13 +58,20 @@ def predict(
         raise InputError("Give either video files, or --videos with an index of ready features.")
     if only is not None and index is None:
         raise InputError("--only chooses among the videos of an index. Give --videos too.")
+    if ignore and not paths:
+        raise InputError("--ignore needs the video files: ready features cannot be masked.")
+    mask = None
     if paths:
         require_video_extra()
+        from ..video.masks import read_mask
+
+        mask = read_mask(ignore)
     found = find_videos(paths) if paths else {}
     named = [
         only,
         index if isinstance(index, str | Path) else None,
-        *_within(captions, annotations),
+        *within(captions, annotations),
+        *(mask.files if mask else ()),
     ]
     if not isinstance(run, Run):
         named += [run, *run_files(run)]
@@ -110,27 +103,20 @@ def predict(
         if found:
             captioning = caption_settings(run, chosen) if lacks_captions else None
             results.resume(found)
-            listed, failed = extract_as_trained(run, found, results.working, chosen)
+            listed, failed = extract_as_trained(run, found, results.working, chosen, mask)
             made = feature_files(listed)
             if captioning:
                 made.append(results.working / CAPTIONS)
-                written = caption_videos(listed, captioning, made[-1], cache)
+                written = caption_videos(listed, captioning, made[-1], cache, mask)
         elif lacks_captions:
             note("Scoring without text. Give --captions to use it.")
 
         scorer = scorer_for(run, listed)
-        timelines = _score(scorer, listed, written, truths, chosen)
-        given = chosen.threshold
-        basis = scorer.basis if given is None else f"The threshold was given as {given}."
-        results.publish(timelines, scorer.modalities, basis, chosen.footage, made)
-    done = Predicted(out / REPORT, [results.as_kept(t) for t in timelines], failed)
-    note(f"Videos: {len(timelines):,}. Events: {len(done.events):,}. {basis} Open {done.report}")
-    return done
-
-
-def _within(*paths: str | Path | None) -> list[str | Path]:
-    """The paths, and all that lies in those that are folders."""
-    return [file for path in paths if path is not None for file in [path, *Path(path).rglob("*")]]
+        listed = mark_videos(timed_by(listed, written or {}, truths), truths)
+        spoken = {} if written is None else placed(listed, written)
+        scorer.expect(caption["text"] for own in spoken.values() for caption in own)
+        timelines = find_timelines(scorer, listed, spoken, chosen)
+        return results.publish(timelines, scorer, chosen, made, failed)
 
 
 def _read(index: str | Path | Sequence[Video], encoding: str) -> list[Video]:
@@ -147,47 +133,3 @@ def _to_score(every: list[Video], only: str | Path | None, encoding: str) -> lis
         return tested
     note("The index has no test videos, so all are scored. Those that trained the run look easy.")
     return every
-
-
-def _score(
-    scorer: Scorer,
-    videos: list[Video],
-    written: Mapping[str, Sequence[Caption]] | None,
-    truths: Mapping[str, Truth],
-    settings: PredictSettings,
-) -> list[Timeline]:
-    videos = mark_videos(timed_by(videos, written or {}, truths), truths)
-    captions = {} if written is None else placed(videos, written)
-    timelines = []
-    with progress("Scoring videos", len(videos)) as advance:
-        for video in videos:
-            timelines.append(_timeline(scorer, video, captions.get(video.name), settings))
-            advance(1)
-    return timelines
-
-
-def _timeline(
-    scorer: Scorer, video: Video, captions: list[Record] | None, settings: PredictSettings
-) -> Timeline:
-    snippets = snippets_of(video, captions)
-    scores = scorer.score(snippets)
-    threshold = scores.threshold if settings.threshold is None else settings.threshold
-    gap = gap_in_snippets(settings.gap, snippets.seconds)
-    events = find_events(scores.blend, threshold, gap=gap)
-    explained = zip(events, scorer.explain(snippets, scores, events), strict=True)
-    unit = video.fps if video.times_known else video.frames / video.rows  # a second, or a snippet
-    spans = (caption_frames(video, captions or []) / unit).tolist()
-    edges = borders(video)
-    return Timeline(
-        video,
-        scores.blend,
-        scores.fused,
-        scores.text,
-        threshold,
-        [timed(video, edges, event, why) for event, why in explained],
-        [
-            (start, end, text)
-            for (start, end), text in zip(spans, snippets.texts or [], strict=True)
-        ],
-        gap,
-    )

@@ -84,7 +84,7 @@ def _described(timeline: Timeline) -> dict[str, Any]:
     spans = video.spans if video.times_known else None
     # A point stands for several rows by their highest score, so that no peak is lost.
     firsts = np.arange(0, video.rows, -(-video.rows // MAX_POINTS))
-    curves = {"blend": timeline.blend, "fused": timeline.fused, "text": timeline.text}
+    parts = {name: own for name, own in timeline.curves.items() if own is not timeline.blend}
     return {
         "name": video.name,
         "label": video.label,
@@ -95,8 +95,7 @@ def _described(timeline: Timeline) -> dict[str, Any]:
         "starts": at[firsts].round(2).tolist(),
         "curves": {
             name: np.maximum.reduceat(values, firsts).astype(float).round(3).tolist()
-            for name, values in curves.items()
-            if values is not None
+            for name, values in ({"blend": timeline.blend} | parts).items()
         },
         "truth": spans and [[start / video.fps, end / video.fps] for start, end in spans],
         "captions": [
@@ -108,6 +107,9 @@ def _described(timeline: Timeline) -> dict[str, Any]:
                 "end": float(at[event.end_snippet]),
                 "peak": float(at[event.peak_snippet :][:2].mean()),
                 "score": event.score,
+                "kind": event.kind,
+                "box": event.box,
+                "caption": event.caption,
                 "words": [[word.text, round(word.share, 3)] for word in event.words],
                 "modalities": list(event.modalities.items()),
             }

@@ -4,23 +4,40 @@ import glob
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._common.file_sets import files_in
 from .._common.outputs import FolderClaim, FolderKind, Inputs, claim_folder
+from .._common.progress import note
 from ..data import Video
+from ..scoring import Scorer
 from ..video.owned import is_own_captions, own_features, own_sidecar
 from ..video.sources import REPORT_MEDIA
 from ..video.stamps import Stamp
 from . import outputs
 from .report import REPORT, media_at_stake, report_files, write_report
-from .timeline import Timeline
+from .settings import EventSettings
+from .timeline import ExplainedEvent, Timeline
 
 FEATURES, CAPTIONS = "features", "captions.jsonl"
 # As deep as `features`, so that the sidecars' relative paths to the videos hold in both.
 _WORKING = ".predictions.features"
 _ALWAYS = (REPORT, "scores.jsonl", "events.csv", "explanations.jsonl")
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """The report, each video's curves and events, and why any video was left out."""
+
+    report: Path
+    timelines: list[Timeline]
+    failed: dict[Path, str]
+
+    @property
+    def events(self) -> list[ExplainedEvent]:
+        """Every video's events."""
+        return [event for timeline in self.timelines for event in timeline.events]
 
 
 def _recognise(out: Path) -> list[Path]:
@@ -42,7 +59,7 @@ PREDICTIONS = FolderKind("predictions", _ALWAYS, _recognise)
 
 @contextmanager
 def claim_results(out: Path, inputs: Inputs) -> Iterator["Results"]:
-    """Refuse a folder in which `predict` would harm a file, or else hold its lock."""
+    """Refuse a folder in which the results would harm a file, or else hold its lock."""
     with claim_folder(out, PREDICTIONS, inputs=inputs) as claim:
         results = Results(claim)
         try:
@@ -104,25 +121,30 @@ class Results:
     def publish(
         self,
         timelines: Sequence[Timeline],
-        modalities: Sequence[str],
-        basis: str,
-        footage: str,
+        scorer: Scorer,
+        settings: EventSettings,
         made: Sequence[Path],
-    ) -> None:
+        failed: dict[Path, str],
+    ) -> Predicted:
         """Put these results, and the files `made` in `working`, in the place of all before."""
         events = [event for timeline in timelines for event in timeline.events]
+        given = settings.threshold
+        basis = scorer.basis if given is None else f"The threshold was given as {given}."
         with self.claim.replacing() as draft:
-            write_report(timelines, draft, basis, footage)
+            write_report(timelines, draft, basis, settings.footage)
             outputs.write_scores(timelines, draft / "scores.jsonl")
-            outputs.write_events(timelines, modalities, draft / "events.csv")
+            outputs.write_events(timelines, scorer.modalities, draft / "events.csv")
             outputs.write_explanations(events, draft / "explanations.jsonl")
             for timeline in timelines:
                 if timeline.video.times_known:
                     outputs.write_subtitles(timeline, draft)
             _copy(made, self.working, draft / FEATURES)
         shutil.rmtree(self.working, ignore_errors=True)
+        report = self.out / REPORT
+        note(f"Videos: {len(timelines):,}. Events: {len(events):,}. {basis} Open {report}")
+        return Predicted(report, list(map(self._as_kept, timelines)), failed)
 
-    def as_kept(self, timeline: Timeline) -> Timeline:
+    def _as_kept(self, timeline: Timeline) -> Timeline:
         """The timeline, with its features named where `publish` has put them."""
 
         def kept(file: Path) -> Path:

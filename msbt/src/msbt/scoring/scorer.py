@@ -13,6 +13,7 @@ from .._common.errors import InputError
 from .events import Event
 
 Curve = NDArray[np.float32]  # one value for each snippet
+Box = tuple[float, float, float, float]  # left, top, width and height, as shares of the picture
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Word:
     """One word of an event's caption."""
 
     text: str
-    fall: float  # of the score at the peak when this word is masked
+    fall: float  # of the score at the peak when this word is masked; 0 if it was not tried
     share: float  # of the falls of all the words; a rise counts as 0
 
 
@@ -119,6 +120,8 @@ class Explanation:
     caption: str | None
     words: list[Word]
     modalities: dict[str, float]  # each one's share of the score at the peak
+    kind: str | None = None  # of event
+    box: Box | None = None  # where, at the peak
 
 
 class Scorer(Protocol):

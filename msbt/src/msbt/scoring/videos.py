@@ -31,6 +31,7 @@ def score_videos(
     if records is not None and run.encoder is not None:
         captions = captions_by_video(videos, records, among=among)
         videos = timed_by_captions(videos, captions)
+        scorer.expect(caption["text"] for own in captions.values() for caption in own)
     for video in videos:
         yield scorer.score(snippets_of(video, captions.get(video.name)))
 

@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -15,6 +13,7 @@ from .._common.outputs import claim_file
 from .._common.progress import note
 from .._common.settings import resolve
 from .._common.writes import atomic_file
+from ..caches import open_cache
 from .extra import require_video_extra
 from .owned import is_own_captions
 from .settings import CAPTION_PRESETS, CaptionSettings
@@ -23,6 +22,7 @@ from .sources import Paths, find_videos
 if TYPE_CHECKING:
     from .captioner import Captioner
     from .decode import Footage, Picture
+    from .masks import Mask
 
 _DECIDING = ("question", "stride", "window", "frames", "max_tokens", "min_change")
 
@@ -80,7 +80,10 @@ def write_captions(captions: list[TimedCaption], out: str | Path) -> None:
 
 
 def caption_with(
-    captioner: "Captioner", videos: dict[str, Path], cache: str | Path | None
+    captioner: "Captioner",
+    videos: dict[str, Path],
+    cache: str | Path | None,
+    mask: "Mask | None" = None,
 ) -> Captioned:
     """`caption`, for a model that is already loaded."""
     from .batches import process
@@ -88,24 +91,16 @@ def caption_with(
     from .windows import Window, windows
 
     settings, identity = captioner.settings, _identity(captioner)
-    footage = {name: Footage(path, settings.fps) for name, path in videos.items()}
+    footage = {name: Footage(path, settings.fps, mask) for name, path in videos.items()}
     starts: dict[str, list[tuple[int, str]]] = {}  # video -> (first frame, key of the answer)
 
     def consume(name: str, stream: Iterator[Window]) -> None:
         starts[name] = [(w.first, answers.request(w.pictures)) for w in stream if w.pictures]
 
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = Path(cache or home / "msbt") / "captions.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with closing(sqlite3.connect(path, timeout=60)) as database:
-            answers = _Answers(captioner, identity, database)
-            failed = process(
-                "Captioning", footage, lambda n: windows(footage[n], settings), consume
-            )
-            answers.flush()
-    except sqlite3.Error as error:
-        raise InputError(f"{path}: {error}. Free some space, or name another --cache.") from None
+    with open_cache(cache, "captions") as database:
+        answers = _Answers(captioner, identity, database)
+        failed = process("Captioning", footage, lambda n: windows(footage[n], settings), consume)
+        answers.flush()
     if not starts:
         raise InputError("No video could be read.")
     captions = [

@@ -26,6 +26,7 @@ from .frames import (
     unreadable,
 )
 from .levels import SAMPLES, narrow_levels
+from .masks import Mask, MaskedFrame
 from .settings import SNIPPET
 from .timing import MAX_FPS, Grid
 from .tracks import open_container
@@ -50,15 +51,15 @@ class Footage:
 
     Through a pause, the same Frame comes again and again. `fps` is for a video that states no
     rate. Iterating raises VideoError if the video is damaged. `count` and `remarks` grow as
-    frames come, and the other attributes hold once the first has.
+    frames come, and the other attributes hold once the first has. A `mask` blanks its parts.
     """
 
-    def __init__(self, path: Path, fps: float) -> None:
-        self.path = path
+    def __init__(self, path: Path, fps: float, mask: Mask | None = None) -> None:
+        self.path, self.mask = path, mask
         self.fps = fps
         self.timed = False  # whether `fps` is the video's own
         self.aspect = 1.0  # width over height, as displayed
-        self.pixels = 0
+        self.shape = 0, 0  # width and height in pixels, upright
         self.origin = 0.0  # the container's time at frame 0, in seconds
         self.longest_pause = 0.0  # seconds; a longer leap in time is a clock being set
         self.count = 0
@@ -66,14 +67,22 @@ class Footage:
 
     def __iter__(self) -> Iterator[Frame]:
         self.count, self.remarks = 0, []
+        before, shown = None, None
         try:
             for frame in self._images() if self.path.is_dir() else self._video():
-                self.count += 1
-                yield frame
+                if shown is None or frame is not before:
+                    shown = MaskedFrame(frame, self.mask, self.shape) if self.mask else frame
+                self.count, before = self.count + 1, frame
+                yield shown
         except READ_ERRORS as error:
             raise unreadable(error) from None
         if not self.count:
             raise VideoError("It holds no frame that can be decoded.")
+
+    @property
+    def pixels(self) -> int:
+        """How many a frame has."""
+        return self.shape[0] * self.shape[1]
 
     def size(self, pixels: int) -> tuple[int, int]:
         """An even width and height of about this area, in the video's shape."""
@@ -97,7 +106,7 @@ class Footage:
             sampled = map(read_image, files[:: len(files) // SAMPLES + 1])
             levels = narrow_levels(image for image in sampled if isinstance(image, np.ndarray))
         height, width = np.asarray(first).shape[:2]
-        self.aspect, self.pixels = width / height, width * height
+        self.aspect, self.shape = width / height, (width, height)
         yield from (ImageFrame(file, levels) for file in files)
 
     def _video(self) -> Iterator[Frame]:
@@ -183,9 +192,9 @@ class Footage:
 
     def _measure(self, frame: av.VideoFrame, stream: av.VideoStream) -> None:
         self.aspect = frame.width / frame.height * (stream.sample_aspect_ratio or 1)
-        self.pixels = frame.width * frame.height
+        self.shape = frame.width, frame.height
         if round(frame.rotation / 90) % 2:
-            self.aspect = 1 / self.aspect
+            self.aspect, self.shape = 1 / self.aspect, (frame.height, frame.width)
 
 
 def stated_frames(footage: Footage) -> int:

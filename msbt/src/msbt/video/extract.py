@@ -21,6 +21,7 @@ from .sources import Paths, find_videos
 if TYPE_CHECKING:
     from .backbones import Backbone
     from .decode import Footage
+    from .masks import Mask
     from .store import Store
 
 Batch = list[dict[str, NDArray[Any]]]  # for each snippet, each modality's prepared input
@@ -62,16 +63,25 @@ def extract(
 
 
 def extract_with(
-    backbones: "dict[str, Backbone]", found: dict[str, Path], out: Path, settings: ExtractSettings
+    backbones: "dict[str, Backbone]",
+    found: dict[str, Path],
+    out: Path,
+    settings: ExtractSettings,
+    mask: "Mask | None" = None,
 ) -> Extracted:
     """`extract`, for backbones that are already loaded."""
     from .store import Store
 
     with claim_store(out):
-        return _fill(Store(out, found.values(), backbones), backbones, settings)
+        return _fill(Store(out, found.values(), backbones), backbones, settings, mask)
 
 
-def _fill(store: "Store", backbones: "dict[str, Backbone]", settings: ExtractSettings) -> Extracted:
+def _fill(
+    store: "Store",
+    backbones: "dict[str, Backbone]",
+    settings: ExtractSettings,
+    mask: "Mask | None" = None,
+) -> Extracted:
     from .batches import batched, process
     from .decode import Footage
 
@@ -82,11 +92,11 @@ def _fill(store: "Store", backbones: "dict[str, Backbone]", settings: ExtractSet
     with progress("Checking stored features", len(videos)) as advance:
         for name in videos:
             if lacking := {
-                m: b for m, b in backbones.items() if not store.has(m, name, b, settings)
+                m: b for m, b in backbones.items() if not store.has(m, name, b, settings, mask)
             }:
                 due[name] = lacking
             advance(1)
-    footage = {name: Footage(videos[name], settings.fps) for name in due}
+    footage = {name: Footage(videos[name], settings.fps, mask) for name in due}
     encoders = {modality: _Rows(backbone) for modality, backbone in backbones.items()}
 
     def prepare(name: str) -> Iterator[Batch]:

@@ -14,9 +14,10 @@ Flow = NDArray[np.float32]
 FLOW_BOUND = 20.0  # pixels a frame; I3D was trained on flow clipped to this
 
 
-def flow_fields(grays: list[Picture]) -> Flow:
+def flow_fields(grays: list[Picture], *, quick: bool = False) -> Flow:
     """Dense inverse search flow from each picture to the next: (n - 1, height, width, 2) pixels."""
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    preset = cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST if quick else cv2.DISOPTICAL_FLOW_PRESET_FAST
+    search = cv2.DISOpticalFlow.create(preset)
     search.setFinestScale(1)  # the preset stops at quarter size, where a far person vanishes
     none: Any = None
     still = np.zeros((*grays[0].shape, 2), np.float32)  # for a frame that is held

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from .decode import Snippet
+from .decode import Frame, Snippet
 from .flow import Flow, flow_fields
 
 Values = NDArray[Any]
@@ -36,15 +36,13 @@ class Motion:
 
     def prepare(self, snippet: Snippet) -> Values:
         """The snippet's statistics."""
-        footage, frames = snippet.footage, snippet.frames
-        step = max(1, min(round(STEP_SECONDS * footage.fps), (len(frames) - 1) // 2))
-        grays = [frame.picture(*footage.size(SIDE**2), gray=True) for frame in frames[::step]]
-        grays += grays[-1:] * (3 - len(grays))
-        flow = flow_fields(grays)[:, ::2, ::2] * np.float32(footage.fps / step / SIDE)
+        frames, rate = compared(snippet)
+        grays = [frame.picture(*snippet.footage.size(SIDE**2), gray=True) for frame in frames]
+        flow = flow_fields(grays)[:, ::2, ::2] * np.float32(rate / SIDE)
         camera = np.median(flow[:, ::4, ::4], axis=(1, 2), keepdims=True)
         change = np.abs(np.diff(np.stack(grays)[:, ::2, ::2].astype(np.float32), axis=0))
-        moving = _blur(change, WINDOWS[0]) > NOISE_LEVELS
-        steps = _without_cuts(change.mean(axis=(1, 2)))
+        moving = blur(change, WINDOWS[0]) > NOISE_LEVELS
+        steps = without_cuts(change.mean(axis=(1, 2)))
         own = describe(((flow - camera) * moving[..., None])[steps])
         return np.append(own, np.log(_length(camera[steps]).mean() + LEVELS[0] / 4)).astype(
             np.float32
@@ -55,7 +53,15 @@ class Motion:
         return np.stack(batch)
 
 
-def _without_cuts(changes: Values) -> Values:
+def compared(snippet: Snippet) -> tuple[list[Frame], float]:
+    """The frames between which flow is found, at least three, and how many make a second."""
+    frames, fps = snippet.frames, snippet.footage.fps
+    step = max(1, min(round(STEP_SECONDS * fps), (len(frames) - 1) // 2))
+    chosen = frames[::step]
+    return chosen + chosen[-1:] * (3 - len(chosen)), fps / step
+
+
+def without_cuts(changes: Values) -> Values:
     """The steps to keep, at least two. A switch of camera or of light is not movement."""
     usual = np.sort(changes)[(len(changes) - 1) // 2]
     kept = np.flatnonzero(changes <= max(CUT_LEVELS, CUT_RATIO * usual))
@@ -67,7 +73,7 @@ def describe(flow: Flow) -> Values:
     speed, jerk = _length(flow), _length(np.diff(flow, axis=0))
     # Speed that cancels out: over the snippet (to and fro), and among neighbours (a tangle).
     to_and_fro = (speed.mean(axis=0) - _length(flow.mean(axis=0)))[None]
-    tangles = [_blur(speed, size) - _length(_blur(flow, size)) for size in WINDOWS]
+    tangles = [tangle(flow, size) for size in WINDOWS]
     total = speed.mean() + TINY
     parts = [_shares_above(speed), _shares_above(jerk), _shares_above(to_and_fro)]
     parts += [_peaks(field) for field in (speed, jerk, to_and_fro, tangles[1])]
@@ -78,11 +84,17 @@ def describe(flow: Flow) -> Values:
     return np.concatenate(parts)
 
 
+def tangle(flow: Flow, size: int) -> Values:
+    """The speed that cancels out among neighbours, within a square of this size."""
+    return blur(_length(flow), size) - _length(blur(flow, size))
+
+
 def _length(vectors: Values) -> Values:
     return np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
 
 
-def _blur(fields: Values, size: int) -> Values:
+def blur(fields: Values, size: int) -> Values:
+    """Each field's means over squares of this size."""
     return np.stack([cv2.blur(field, (size, size)) for field in fields])
 
 
@@ -94,7 +106,7 @@ def _shares_above(field: Values) -> Values:
 
 def _peaks(field: Values) -> Values:
     """The strongest patch of each size, averaged over the steps."""
-    peaks = np.array([_blur(field, size).max(axis=(1, 2)).mean() for size in WINDOWS])
+    peaks = np.array([blur(field, size).max(axis=(1, 2)).mean() for size in WINDOWS])
     return np.log(np.maximum(peaks, 0) + LEVELS[0] / 4)
 
 

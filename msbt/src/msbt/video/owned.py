@@ -8,7 +8,7 @@ import numpy as np
 
 from .._common.errors import InputError
 from ..data.sidecar import Sidecar, read_sidecar
-from .settings import MODALITIES
+from .settings import STORED
 
 _SIDECAR_START = b'{\n  "format": 1,\n  "frames": '
 _CAPTION_KEYS = {"video", "start", "end", "duration", "text", "captioner"}
@@ -16,7 +16,7 @@ _CAPTION_KEYS = {"video", "start", "end", "duration", "text", "captioner"}
 
 def own_features(folder: Path) -> list[Path]:
     """Every `.npy` and sidecar that `extract` made in a folder of features."""
-    files = (path for modality in MODALITIES for path in sorted((folder / modality).rglob("*")))
+    files = (path for modality in STORED for path in sorted((folder / modality).rglob("*")))
     return [path for path in files if path.suffix in (".npy", ".json") and is_own_feature(path)]
 
 

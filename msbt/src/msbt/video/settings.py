@@ -5,10 +5,12 @@ from typing import Literal
 
 from .._common.errors import InputError, suggest
 from .._common.settings import Presets, setting
-from ..modalities import parse_modalities
+from ..modalities import ACTIVITY, parse_modalities
 
 SNIPPET = 16  # frames
 MODALITIES = ("rgb", "flow", "audio")
+ENCODER = "google/siglip-base-patch16-224"
+STORED = (*MODALITIES, ACTIVITY)
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,7 @@ class ExtractSettings(VideoSettings):
     """Which features `extract` writes, and with what."""
 
     modalities: str = setting("rgb,flow,audio", "Modalities to extract, with commas between.")
-    rgb: str = setting(
-        "google/siglip-base-patch16-224",
-        "An image or video encoder (Hub name or folder), or i3d:WEIGHTS.",
-    )
+    rgb: str = setting(ENCODER, "An image or video encoder (Hub name or folder), or i3d:WEIGHTS.")
     flow: str = setting(
         "motion", "motion (statistics of the flow), an image or video encoder, or i3d:WEIGHTS."
     )

@@ -19,8 +19,9 @@ from .._common.writes import atomic_file
 from ..data.sidecar import Sidecar, rows_intact, write_sidecar
 from .backbones import Backbone
 from .decode import Footage
+from .masks import Mask
 from .owned import is_own_feature, own_sidecar
-from .settings import MODALITIES, SNIPPET, VideoSettings
+from .settings import SNIPPET, STORED, VideoSettings
 from .sources import name_videos
 from .stamps import DECODER, Stamp
 
@@ -89,13 +90,20 @@ class Store:
                 _json(old).unlink()
                 with suppress(OSError):  # it holds something still
                     old.parent.rmdir()
-        for modality in MODALITIES:
+        for modality in STORED:
             for path in list((self.folder / modality).rglob("*")):
                 if _left_by_a_kill(path):
                     path.unlink()
 
-    def has(self, modality: str, name: str, backbone: Backbone, settings: VideoSettings) -> bool:
-        """Whether whole features are there, from this very video, settings and method."""
+    def has(
+        self,
+        modality: str,
+        name: str,
+        backbone: Backbone,
+        settings: VideoSettings,
+        mask: Mask | None,
+    ) -> bool:
+        """Whether whole features are there, from this very video, settings, mask and method."""
         path, stamp = self.path(modality, name), self.stamps[self.videos[name]]
         sidecar = own_sidecar(path)
         if not sidecar:
@@ -105,6 +113,7 @@ class Store:
             return False
         if not (
             sidecar.extractor == backbone.identity
+            and made.get("mask") == (mask and mask.key)
             and made.get("fps") in (None, settings.fps)
             # auto allows either arithmetic, so features outlive a move to other hardware.
             and (settings.precision == "auto" or made.get("exact"))
@@ -166,6 +175,7 @@ class Store:
             "decoder": DECODER,
             "fps": None if footage.timed else footage.fps,
             "exact": backbone.exact,
+            "mask": footage.mask and footage.mask.key,
         }
 
     def _places(self) -> Iterator[tuple[_Earlier, Path, Path]]:
@@ -177,7 +187,7 @@ class Store:
     def _namesakes(self) -> Iterator[_Earlier]:
         named, stems = name_videos(self.stamps), {video_name(path) for path in self.stamps}
         by_place = {video_key(path.resolve()): path for path in self.stamps}
-        for modality in MODALITIES:
+        for modality in STORED:
             for path in sorted((self.folder / modality).rglob("*.npy")):
                 if path.stem not in stems or not (sidecar := own_sidecar(path)):
                     continue

@@ -4,7 +4,7 @@
 const $ = (id) => document.getElementById(id);
 const videos = JSON.parse($("data").textContent);
 const player = $("player");
-const TITLES = { blend: "Blend", fused: "Fused", text: "Text" };
+const TITLES = { blend: "Blend", fused: "Fused", text: "Text", activity: "Activity" };
 
 let video = null; // the one on show
 let clip = null; // the file in the player: all of the video, or a part
@@ -58,7 +58,7 @@ function drawTimeline() {
     ...video.events.map((event) => band("event", event.start, event.end, 0, 92)),
     ...(video.truth ?? []).map(([start, end]) => band("truth", start, end, 94, 6)),
     shape("polyline", { class: "threshold", points: `0,${y(threshold)} 1000,${y(threshold)}` }),
-    ...["text", "fused", "blend"]
+    ...["activity", "text", "fused", "blend"]
       .filter((name) => name in video.curves)
       .map((name) => shape("polyline", { class: name, points: steps(video.curves[name]).join(" ") })),
   );
@@ -68,6 +68,15 @@ function drawTimeline() {
     ...[0, 1, 2, 3, 4].map((i) => element("span", "", place((video.length * i) / 4))),
   );
   $("timeline").ariaValueMax = video.length;
+}
+
+function keyFrame(src, box) {
+  const frame = element("span", "frame", picture(src));
+  if (box) {
+    const [left, top, width, height] = box.map((share) => `${100 * share}%`);
+    Object.assign(frame.appendChild(element("span", "box")).style, { left, top, width, height });
+  }
+  return frame;
 }
 
 function eventCard(event, i) {
@@ -84,10 +93,11 @@ function eventCard(event, i) {
   const card = element(
     "button",
     "",
-    video.peaks[i] ? picture(video.peaks[i]) : "",
+    video.peaks[i] ? keyFrame(video.peaks[i], event.box) : "",
+    event.kind ? element("b", "kind", event.kind) : "",
     element("b", "", `${video.timed ? "" : "Snippets "}${place(event.start)} to ${place(event.end)}`),
     element("span", "quiet", ` peak ${event.score.toFixed(2)}`),
-    element("span", "words", ...words),
+    element("span", "words", ...(words.length ? words : [event.caption ?? ""])),
     element("span", "shares quiet", ...shares),
   );
   card.onclick = () => {
@@ -160,8 +170,9 @@ const rows = videos.map((item, i) => {
 
 $("filter").oninput = ({ target }) => {
   const holds = (text) => text.toLowerCase().includes(target.value.toLowerCase());
-  videos.forEach(({ name, captions }, i) => {
-    rows[i].hidden = !holds(name) && !captions.some(([, , text]) => holds(text));
+  videos.forEach(({ name, captions, events }, i) => {
+    const told = events.flatMap(({ kind, caption }) => [kind ?? "", caption ?? ""]);
+    rows[i].hidden = ![name, ...captions.map(([, , text]) => text), ...told].some(holds);
   });
 };
 $("timeline").onclick = ({ clientX }) => {

@@ -1,0 +1,64 @@
+"""Sparing an encoder the pictures that would tell it nothing new."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..scoring.activity import CalmLevel
+from .activity import Activity
+from .backbones import Backbone
+from .decode import Footage, Snippet
+
+GLANCE = 64, 48  # the size at which pictures are compared: noise averages out, a person remains
+NOISE_LEVELS, NOISE_SHARE = 16, 0.004  # of 255, and of the picture
+# Seconds that a wholly new picture waits. One that differs in a hundredth waits ten times as long.
+PATIENCE = 0.8
+CALMEST, BUSIEST = -1.0, 1.5  # surges of activity, which make the wait e times shorter each
+
+
+class Sparing:
+    """A picture encoder whose last input stands until the scene has differed from it for long.
+
+    An input that comes again is not encoded again. The choice looks neither ahead nor at any
+    sentence, so the vectors serve all sentences.
+    """
+
+    def __init__(self, encoder: Backbone, activity: Activity) -> None:
+        self.encoder, self.activity = encoder, activity
+        self.identity = encoder.identity | {"sparing": 1}
+        self.crops, self.exact = encoder.crops, encoder.exact
+        self._scene: _Scene | None = None
+
+    def prepare(self, snippet: Snippet) -> NDArray[Any]:
+        """The encoder's input for this snippet, or the last one again."""
+        if self._scene is None or self._scene.footage is not snippet.footage:
+            self._scene = _Scene(snippet.footage, len(snippet.frames) / snippet.footage.fps)
+        if self._scene.is_due(snippet, self.activity.prepare(snippet)):
+            self._input = self.encoder.prepare(snippet)
+        return self._input
+
+    def encode(self, batch: list[NDArray[Any]]) -> NDArray[Any]:
+        """The encoder's rows."""
+        return self.encoder.encode(batch)
+
+
+class _Scene:
+    def __init__(self, footage: Footage, seconds: float) -> None:
+        self.footage, self.calm = footage, CalmLevel(seconds)
+        self.seen: NDArray[np.int16] | None = None
+        self.waited = 0.0
+
+    def is_due(self, snippet: Snippet, activity: NDArray[Any]) -> bool:
+        glance = snippet.frames[len(snippet.frames) // 2].picture(*GLANCE).astype(np.int16)
+        surge = float(self.calm.surges(activity[None]).clip(CALMEST, BUSIEST)[0])
+        if self.seen is not None:
+            # Against the last picture encoded, not the last seen, so that a slow change adds up.
+            changed = float((np.abs(glance - self.seen).max(axis=-1) > NOISE_LEVELS).mean())
+            if changed > NOISE_SHARE:
+                self.waited += math.sqrt(changed) * math.exp(surge) * self.calm.seconds
+            if self.waited < PATIENCE:
+                return False
+        self.seen, self.waited = glance, 0.0
+        return True
