@@ -111,7 +111,7 @@ def memory(options: list[str], scratch: Path) -> None:
         for i in range(60 * 30):
             count = (i + 1) * SOUND_RATE // 30 - i * SOUND_RATE // 30
             writer.add(np.roll(texture, i, 1), chance.normal(0, 0.1, count).astype(np.float32))
-    _repeat(scratch / "1.mp4", scratch / "60.mp4", 60)
+    repeat(scratch / "1.mp4", scratch / "60.mp4", 60)
     for minutes in 1, 60:
         command = [sys.executable, "-m", "msbt", "extract", str(scratch / f"{minutes}.mp4")]
         child = subprocess.Popen([*command, "--out", str(scratch), *options])
@@ -122,7 +122,7 @@ def memory(options: list[str], scratch: Path) -> None:
         print(f"{minutes:2} min, {rows:5,} snippets: {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
 
 
-def _repeat(minute: Path, target: Path, times: int) -> None:
+def repeat(minute: Path, target: Path, times: int) -> None:
     with av.open(str(minute)) as template, av.open(str(target), "w") as out:
         streams = [out.add_stream_from_template(stream) for stream in template.streams]
         for i in range(times):

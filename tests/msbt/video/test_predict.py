@@ -322,3 +322,14 @@ def test_names_and_captions_stay_text_in_the_table_and_the_subtitles(tmp_path):
         text = path.read_text()
         assert (text.count("-->"), "<b>" in text) == (1, False)
         assert "01:00:00.000 --> 01:00:01.500" in text.replace(",", ".")
+
+
+def test_an_event_in_an_ignored_part_is_none(scene, tmp_path):
+    def events(**given):
+        given |= {"out": tmp_path, "captioner": "none", "footage": "none"}
+        return msbt.predict(scene / "run", scene / "new/race.avi", **given).events
+
+    assert events(ignore="0,56,96,8")
+    assert not events(ignore="0,16,96,32")
+    with pytest.raises(InputError, match="needs the video files"):
+        msbt.predict(scene / "run", index=indexed(scene, "a"), out=tmp_path, ignore="0,0,1,1")

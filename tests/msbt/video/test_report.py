@@ -169,3 +169,19 @@ def test_a_large_report_draws_one_video_at_a_time_and_keeps_its_peaks(page):
     assert (len(points) <= 1200, max(points)) == (True, 0.6)
     page.fill("#filter", "HEVC")
     expect(page.locator("#videos li:visible")).to_have_count(1)
+
+
+def test_an_event_shows_its_kind_sentence_and_box(browser, tmp_path, write_video):
+    film = write_video(tmp_path / "a.mp4", np.zeros((12 * FPS, 48, 64, 3), np.uint8), fps=FPS)
+    plain = timeline("a", 0.9, film)
+    told = {"words": [], "caption": "flames", "kind": MARKUP, "box": (0.25, 0.5, 0.5, 0.25)}
+    write_report([replace(plain, events=[replace(plain.events[0], **told)])], tmp_path, "")
+    page = browser.new_page(offline=True)
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".kind")).to_have_text(MARKUP)
+    expect(page.locator(".words")).to_have_text("flames")
+    page.wait_for_function("() => document.images[0].naturalWidth")
+    frame, box = (page.locator(part).bounding_box() for part in (".frame img", ".box"))
+    for start, size, shares in ("x", "width", (0.25, 0.5)), ("y", "height", (0.5, 0.25)):
+        found = (box[start] - frame[start]) / frame[size], box[size] / frame[size]
+        assert found == pytest.approx(shares, abs=0.02)
