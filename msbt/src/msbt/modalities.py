@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 TEXT = "text"  # the modality that comes from captions
 RGB = "rgb"
+SENTENCES = "sentences"  # how well the RGB features match each kind of event
 ACTIVITY = "activity"  # what `scan` keeps beside its RGB features
 
 

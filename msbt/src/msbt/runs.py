@@ -3,6 +3,7 @@
 run.json              format version, settings, modalities, thresholds, digests, how training went
 detector.safetensors  the networks and their feature statistics
 text/                 the text encoder and hashed phrases, if captions are a modality
+sentences.safetensors the sentences' vectors, if they are a modality
 curves.csv            losses and validation AUC, by epoch
 """
 
@@ -24,14 +25,15 @@ from ._common.file_sets import digest, files_in
 from ._common.outputs import FolderClaim, FolderKind
 from ._common.text_files import parse_json, read_text
 from .integrity import changed_files, is_finite, zeroed_files
-from .modalities import TEXT
+from .modalities import RGB, SENTENCES, TEXT
 from .models.detector import Detector, Scaler
 from .models.phrases import Phrases
 from .models.precision import choose_device
 from .models.text import TextEncoder
+from .scoring.margins import Bank
 from .settings import Settings, fit_settings
 
-FORMAT = 2
+FORMAT = 3
 # What transformers writes for an encoder and its tokenizer, and the MLP.
 ENCODER_FILES = tuple(
     f"text/{name}"
@@ -43,6 +45,7 @@ ENCODER_FILES = tuple(
     )
 )
 PHRASES = "text/phrases.safetensors"
+BANK = "sentences.safetensors"
 CURVE_COLUMNS = ("model", "epoch", "loss", "validation_loss", "validation_auc")
 _DAMAGE = (KeyError, TypeError, AttributeError, ValueError, RuntimeError, OSError, SafetensorError)
 
@@ -63,19 +66,23 @@ class Run:
     threshold_without_captions: float = 0.5
     supported_rate: float = 0.0  # the lowest false-alarm rate that the normal footage vouches for
     training: dict[str, Any] = field(default_factory=dict)  # facts for people; scoring needs none
+    bank: Bank | None = None  # if sentences are a modality
+    usual: tuple[float, ...] = ()  # for each detector, the calm level of a brief clip
 
     @property
     def widths(self) -> dict[str, int]:
-        return self.detectors[0].widths
+        """Of the modalities, and of the RGB features if only the sentences read them."""
+        return self.detectors[0].widths | ({RGB: self.bank.vectors.shape[1]} if self.bank else {})
 
     @property
     def modalities(self) -> tuple[str, ...]:
-        return tuple(self.widths)
+        return tuple(self.detectors[0].widths)
 
     @property
     def stored(self) -> list[str]:
         """The modalities that come as features. Ready-made text features are among them."""
-        return [name for name in self.modalities if name != TEXT or self.encoder is None]
+        made = {TEXT: self.encoder, SENTENCES: self.bank}
+        return [name for name in self.widths if made.get(name) is None]
 
     @property
     def device(self) -> torch.device:
@@ -89,7 +96,9 @@ class Run:
     def alone(self, number: int) -> "Run":
         """The run with only one of its detectors."""
         own = slice(number, number + 1)
-        return replace(self, detectors=self.detectors[own], ceilings=self.ceilings[own])
+        return replace(
+            self, detectors=self.detectors[own], ceilings=self.ceilings[own], usual=self.usual[own]
+        )
 
     def scaler(self, modality: str) -> Scaler:
         """What turns a modality's features into the detector's input."""
@@ -139,13 +148,14 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
     facts = {
         "format": FORMAT,
         "settings": run.settings.flat(),
-        "widths": list(run.widths.items()),  # a list, because their order matters
+        "widths": list(run.detectors[0].widths.items()),  # a list, because their order matters
         "detectors": len(run.detectors),
         "taught": run.taught,
         "encoder": run.encoder is not None,
         "extractors": run.extractors,
         "snippet_seconds": run.snippet_seconds,
         "ceilings": run.ceilings,
+        "usual": run.usual,
         "threshold": run.threshold,
         "threshold_without_captions": run.threshold_without_captions,
         "supported_rate": run.supported_rate,
@@ -159,6 +169,9 @@ def save_run(run: Run, claim: FolderClaim, curves: Sequence[Mapping[str, Any]] =
             run.encoder.save(draft / "text")
         if run.phrases is not None:
             run.phrases.save(draft / PHRASES)
+        if run.bank is not None:
+            bank = {"vectors": run.bank.vectors, "sizes": run.bank.sizes}
+            (draft / BANK).write_bytes(save({name: torch.tensor(x) for name, x in bank.items()}))
         facts["digests"] = {name: digest(draft / name) for name in files_in(draft)}
         (draft / "run.json").write_text(json.dumps(facts, indent=2) + "\n")
         with (draft / "curves.csv").open("w", newline="") as file:
@@ -197,7 +210,13 @@ def _read(folder: Path, facts: Any) -> Run:
     if changed := changed_files(folder, {} if first else facts["digests"]):
         raise InputError(f"{some(changed)} changed since fit wrote it")
     # What runs did before there were these settings.
-    earlier = {"folds": 1, "stretches": False, "hedge": False, "masked_words": 0}
+    earlier = {
+        "folds": 1,
+        "stretches": False,
+        "hedge": False,
+        "masked_words": 0,
+        "sentences": False,
+    }
     settings = fit_settings(**earlier | facts["settings"])
     weights = folder / "detector.safetensors"
     # The fresh weights are replaced at once, and should not use up a caller's random numbers.
@@ -226,6 +245,10 @@ def _read(folder: Path, facts: Any) -> Run:
     if wrong := [name for name, value in rest.items() if not math.isfinite(value)]:
         raise InputError(f"{wrong[0]} in run.json is not finite")
     rest["ceilings"] = () if first else tuple(map(float, facts["ceilings"]))
+    rest["usual"] = tuple(map(float, facts.get("usual", ())))
+    if BANK in facts.get("digests", ()):
+        bank = load_file(folder / BANK)
+        rest["bank"] = Bank(bank["vectors"].numpy(), tuple(bank["sizes"].tolist()))
     if PHRASES in facts.get("digests", ()):
         rest["phrases"] = Phrases.load(folder / PHRASES)
     made_by, taught = dict(facts["extractors"]), facts["taught"]

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 import msbt
 from msbt.models.phrases import LEAST_TRUST, Phrases
+from msbt.scoring.contrast import against_calm
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +42,12 @@ def test_captions_in_unknown_phrases_get_the_least_trust():
     phrases = Phrases.learn(usual[i : i + 4] for i in range(0, 400, 4))
     assert phrases.trust(usual[:4]) == 1
     assert phrases.trust(alien[:4]) == phrases.trust([[1]]) == LEAST_TRUST
+
+
+def test_a_clip_that_is_all_event_stands_out_though_it_is_under_the_ceiling():
+    def score(lead, count):
+        leads = torch.full((1, count), lead)
+        return float(against_calm(torch.full_like(leads, 9), leads, 0.5, 5.0, -3.0).max())
+
+    assert score(2.0, 4) > 0.9 > 0.3 > score(-3.0, 4)
+    assert score(2.0, 12) == pytest.approx(score(-3.0, 12))  # it has become the scene's calm

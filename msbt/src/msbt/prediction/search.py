@@ -55,12 +55,12 @@ def search(
     if top < 1:
         raise InputError(f"--top is {top}; it must be at least 1.")
     (text,), stored = clean([text], "The text to search for"), _stored(Path(results))
-    from ..video.sentence_encoder import embed_sentences, reads_sentences
+    from ..video.sentence_encoder import embed_sentences, matches_sentences
 
     extractor = _extractor(stored, results) | ({"model": encoder} if encoder else {})
-    if "weights" not in extractor or not reads_sentences(extractor["model"]):
+    if not matches_sentences(extractor):
         raise InputError(
-            f"The vectors in {results} came from {extractor['model']}, which cannot read "
+            f"The vectors in {results} came from {extractor.get('model')}, which cannot read "
             f"sentences. Others are needed. {_REMEDY}"
         )
     (query,) = embed_sentences([text], extractor, device=device, cache=cache)

@@ -13,13 +13,17 @@ from ..models.detector import top_mean
 PAST, AHEAD, FEWEST = 300.0, 30.0, 4
 MARGIN = 1.0  # of lead over the calm level, at which a snippet gets half of its plain score
 CEILING_QUANTILE = 0.999  # of normal snippets' leads
+BRIEF = 3.0  # seconds; so short a clip shows no calm of its own, and one twice as long does
 
 
-def against_calm(logits: Tensor, leads: Tensor, seconds: float, ceiling: float) -> Tensor:
+def against_calm(
+    logits: Tensor, leads: Tensor, seconds: float, ceiling: float, usual: float | None = None
+) -> Tensor:
     """Score (B, T) by each snippet's lead over the scene's calm level.
 
     That level is never above the `ceiling` of normal footage, so an event that lasts, or that is
-    all that the video shows, does not become the calm.
+    all that the video shows, does not become the calm. A brief clip is judged against the
+    `usual` lead of normal footage instead.
     """
     count = leads.shape[-1]
     places = torch.arange(count)
@@ -27,6 +31,8 @@ def against_calm(logits: Tensor, leads: Tensor, seconds: float, ceiling: float) 
     first, end = (places - before).clamp(min=0), (places + 1 + after).clamp(max=count)
     sums = torch.nn.functional.pad(leads.cpu().double().cumsum(dim=-1), (1, 0))
     calm = ((sums[:, end] - sums[:, first]) / (end - first)).clamp(max=ceiling).float()
+    if usual is not None:
+        calm += min(max(2 - count * seconds / BRIEF, 0), 1) * (usual - calm)
     return logits.sigmoid() * (leads - calm.to(leads.device) - MARGIN).sigmoid()
 
 

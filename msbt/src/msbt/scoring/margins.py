@@ -1,5 +1,6 @@
 """What a picture shows: by how much it is nearer to each kind of event than to normal scenes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ POINTS = 100  # margins are in hundredths of a cosine
 
 @dataclass(frozen=True)
 class Bank:
-    """The unit vectors of `Sentences.texts`, and how many each of its `groups` has."""
+    """The unit vectors of `Sentences.texts`, and its `sizes`."""
 
     vectors: Values
     sizes: tuple[int, ...]
@@ -40,6 +41,11 @@ class Bank:
     def margins(self, pictures: Values) -> Values:
         """Each kind's margins over the normal sentences."""
         return self.compare(pictures)[0]
+
+
+def bar(kinds: int) -> float:
+    """The points that the best of so many kinds reaches by chance, if each errs by one."""
+    return math.sqrt(2 * math.log(kinds))
 
 
 def _nearest(cosines: Values, count: int) -> Values:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._common.errors import InputError
 from ..data.features import SNIPPETS_AT_ONCE
-from ..modalities import TEXT
+from ..modalities import RGB, SENTENCES, TEXT
 from ..models.saliency import saliency
 from ..models.text import Embed
 from ..models.windows import in_windows
@@ -217,7 +217,7 @@ class RunScorer:
         run, each = self.run, []
         for crop in range(max(map(snippets.crops, run.stored), default=1)):
             features = {TEXT: texts.vectors.to(run.device)} if texts else {}
-            for name in run.stored:
+            for name in [name for name in run.modalities if name not in features]:
                 x, shown = self._scaled(snippets, name, rows, crop), _shown(variants, name)
                 features[name] = x.expand(len(shown), -1, -1) if shown.all() else x * shown.to(x)
             each += [self._detect(i, features, snippets.seconds) for i in range(len(run.detectors))]
@@ -230,7 +230,10 @@ class RunScorer:
         for start in range(0, len(scaled), SNIPPETS_AT_ONCE):
             block = scaled[start : start + SNIPPETS_AT_ONCE]
             own = slice(rows.start + start, rows.start + start + len(block))
-            x = torch.from_numpy(snippets.read(modality, own, crop))
+            if run.bank and modality == SENTENCES:
+                x = torch.from_numpy(run.bank.margins(snippets.read(RGB, own, crop)))
+            else:
+                x = torch.from_numpy(snippets.read(modality, own, crop))
             block[:] = run.scaler(modality)(x.to(run.device))
         return scaled
 
@@ -249,7 +252,10 @@ class RunScorer:
         if not run.ceilings:
             return found
         logits, leads = found.unbind(dim=-1)
-        return against_calm(logits, leads, seconds or run.snippet_seconds, run.ceilings[number])
+        usual = run.usual[number] if run.usual else None
+        return against_calm(
+            logits, leads, seconds or run.snippet_seconds, run.ceilings[number], usual
+        )
 
     def _reach(self, seconds: float | None) -> tuple[int, int] | None:
         """How many earlier and later snippets bear on a score. None is all of them."""

@@ -12,7 +12,7 @@ from ..data.features import SNIPPETS_AT_ONCE
 from ..modalities import ACTIVITY, RGB, TEXT
 from .activity import COLUMNS, PAST, ROWS, CalmLevel, where
 from .events import Event
-from .margins import Bank, Values
+from .margins import Bank, Values, bar
 from .scorer import Explanation, Scores, Snippets
 from .sentences import Sentences
 
@@ -37,7 +37,7 @@ class SentenceScorer:
 
     def __init__(self, sentences: Sentences, vectors: Values) -> None:
         self.sentences = sentences
-        self.bank = Bank(vectors, tuple(map(len, sentences.groups)))
+        self.bank = Bank(vectors, sentences.sizes)
 
     def lookahead(self, seconds: float | None) -> int:
         seconds = _known(seconds)
@@ -96,11 +96,6 @@ class SentenceScorer:
                     f"Sentences need {name} features {width:,} wide, as `msbt scan` stores them, "
                     f"and {snippets.name} has none."
                 )
-
-
-def bar(kinds: int) -> float:
-    """The points that the best of so many kinds reaches by chance, if each errs by one."""
-    return math.sqrt(2 * math.log(kinds))
 
 
 def _known(seconds: float | None) -> float:

@@ -50,6 +50,11 @@ class Sentences:
         return [*self.events.values(), self.normal, self.excepted]
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many sentences each group has."""
+        return tuple(map(len, self.groups))
+
+    @property
     def texts(self) -> list[str]:
         """All of them in that order, as the encoder reads them."""
         return [LEAD + text for group in self.groups for text in group]
@@ -65,19 +70,14 @@ def clean(texts: Texts, title: str) -> list[str]:
     return list(dict.fromkeys(cleaned))
 
 
-def has_events(records: Sequence[Record]) -> bool:
-    """Whether a dataset has a sentence that is surely abnormal."""
-    return bool(_sure(records, abnormal=True))
-
-
 def _of_dataset(records: Sequence[Record]) -> tuple[dict[str, list[str]], list[str]]:
-    if not has_events(records):
+    if not (abnormal := _sure(records, abnormal=True)):
         raise InputError(
             f"The dataset has no training sentence that scores {ABNORMAL} or more. Make one with "
             "`msta imagine`, or pipe this one through `msta label`."
         )
     kinds: dict[str, list[str]] = defaultdict(list)
-    for record in _sure(records, abnormal=True):
+    for record in abnormal:
         kinds[" ".join(str(record.get("event") or UNNAMED).split())].append(record["text"])
     most = min(max(MOST_OF_A_CLASS // len(kinds), 4), MOST_OF_A_KIND)
     kinds = {kind: _spread(texts, most) for kind, texts in kinds.items()}

@@ -31,6 +31,7 @@ SCORING_ONLY = ("alpha", "hedge", "smoothing", "window", "false_alarm_rate", "ma
 
 _AS_PUBLISHED = {
     "text_pooling": "first",
+    "sentences": False,
     "screen": False,
     "folds": 1,
     "stretches": False,

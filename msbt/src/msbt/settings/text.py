@@ -17,6 +17,9 @@ class TextSettings:
     stages: Literal["none", "summarize", "label", "generate"] = setting(
         "generate", "The last msta stage whose records train the encoder; none leaves it frozen."
     )
+    sentences: bool = setting(
+        True, "With RGB features from an image-text encoder, sentences are a modality and teach."
+    )
     text_epochs: int | None = setting(
         None, "Passes over the texts. By default 1, or enough for 30 steps.", low=1
     )

@@ -11,7 +11,8 @@ from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
 from ..data.durations import timed_by_captions
-from ..modalities import TEXT, parse_modalities
+from ..modalities import RGB, SENTENCES, TEXT, parse_modalities
+from ..scoring.margins import Bank
 from ..settings import Settings
 from .folds import held_out
 from .screening import weak_modalities
@@ -31,16 +32,24 @@ class Corpus:
     videos: list[Video]  # for training and validation, in order of name
     folds: list[list[Video]]  # for each detector, the videos that it does not learn from
     modalities: list[str]
-    widths: dict[str, int]  # of the modalities that are read from files
+    widths: dict[str, int]  # of the modalities that do not come from captions
     extractors: dict[str, Any]
     captions: dict[str, list[Record]]  # of every video; empty if no encoder is needed
     texts: list[Record]  # scored, to fine-tune the encoder
+    bank: Bank | None = None  # if sentences are a modality, or teach
 
     @property
     def train(self) -> list[Video]:
         """The videos that some detector learns from."""
         never = {video.name for video in self.folds[0]} if len(self.folds) == 1 else set()
         return [video for video in self.videos if video.name not in never]
+
+    @property
+    def stored(self) -> list[str]:
+        """The modalities whose files are read."""
+        if self.bank is None:
+            return list(self.widths)
+        return list(dict.fromkeys([*(name for name in self.widths if name != SENTENCES), RGB]))
 
     def share(self, rank: int, count: int) -> list[Video]:
         """One of `count` processes' videos, which hold their part of each class and fold."""
@@ -66,16 +75,30 @@ def with_stated_lengths(videos: Sequence[Video], records: Sequence[Record] | Non
     return [timed.get(video.name, video) for video in videos]
 
 
-def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: Settings) -> Corpus:
+def gather(
+    videos: Sequence[Video],
+    records: Sequence[Record] | None,
+    settings: Settings,
+    bank: Bank | None = None,
+) -> Corpus:
     """Check the inputs against each other, and set the validation videos aside."""
     known = sorted((v for v in videos if v.split != "test"), key=lambda video: video.name)
     _check_classes([video for video in known if video.split == "train"])
     folds = held_out(known, settings.training)
     # The threshold needs normal captions that the encoder has not read.
     unread = {video.name for video in folds[0] if len(folds) == 1 or not video.label}
-    modalities = _modalities(known, settings.training.modalities, has_dataset=records is not None)
-    stored = [name for name in modalities if name != TEXT or records is None]
-    widths = feature_widths(known, stored)
+    if records and all(record["kind"] == "generated" for record in records):
+        if bank is None:
+            raise InputError(
+                "The dataset has no captions, and its sentences can only be matched with RGB "
+                "features from an image-text encoder. Make those with `msbt extract`, and leave "
+                "sentences among the modalities; or add captions."
+            )
+        records = None
+    made = [TEXT] * (records is not None) + [SENTENCES] * (bank is not None)
+    modalities = _modalities(known, settings.training.modalities, made)
+    widths = feature_widths(known, [name for name in modalities if name not in made])
+    widths |= {SENTENCES: bank.kinds} if bank else {}
     captions, texts = {}, []
     if records is not None:
         own = records_by_video(videos, records)  # refuses a dataset that trains on test videos
@@ -90,7 +113,7 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
             captions = captions_by_video(known, records, among=videos)
             _check_texts(texts, settings)
     if settings.training.screen and settings.training.modalities is None:
-        weak = weak_modalities(known, modalities, captions)
+        weak = weak_modalities(known, modalities, captions, bank)
         modalities = [name for name in modalities if name not in weak]
         widths = {name: width for name, width in widths.items() if name not in weak}
     if (
@@ -100,11 +123,12 @@ def gather(videos: Sequence[Video], records: Sequence[Record] | None, settings: 
     ):
         note("The dataset is not used: text is not a modality, and teaches nothing.")
         captions, texts = {}, []
-    extractors: dict[str, Any] = {name: known[0].features[name].extractor for name in widths}
+    read = [RGB if bank and name == SENTENCES else name for name in widths]
+    extractors: dict[str, Any] = {name: known[0].features[name].extractor for name in read}
     if TEXT in modalities and captions:
         makers = Counter(r.get("captioner") for own in captions.values() for r in own)
         extractors[TEXT] = makers.most_common(1)[0][0]
-    return Corpus(known, folds, modalities, widths, extractors, captions, texts)
+    return Corpus(known, folds, modalities, widths, extractors, captions, texts, bank)
 
 
 def _check_classes(train: Sequence[Video]) -> None:
@@ -122,10 +146,8 @@ def _check_classes(train: Sequence[Video]) -> None:
         )
 
 
-def _modalities(videos: Sequence[Video], given: str | None, *, has_dataset: bool) -> list[str]:
-    present = {name for video in videos for name in video.features}
-    if has_dataset:
-        present.add(TEXT)
+def _modalities(videos: Sequence[Video], given: str | None, made: Sequence[str]) -> list[str]:
+    present = {name for video in videos for name in video.features} | set(made)
     names = {name.lower(): name for name in present}
     asked = set(names if given is None else parse_modalities(given))
     for name in sorted(asked - set(names)):

@@ -77,8 +77,8 @@ class Trainer:
         return detector, train(lesson, workers, path)
 
     @torch.no_grad()
-    def calm_ceiling(self, detector: Detector, chosen: Sequence[int]) -> float:
-        """The lead that the normal ones of these samples hardly ever pass, with text or without."""
+    def calm_leads(self, detector: Detector, chosen: Sequence[int]) -> tuple[float, float]:
+        """The normal samples' usual lead, and one that they hardly pass, with text or without."""
         normal, leads = [i for i in chosen if not self.samples.listed[i].label], []
         for part in self._batches(normal):
             features, mask, *_ = self.samples.batch(part, self.workers.device)
@@ -86,7 +86,8 @@ class Trainer:
             for shown in [features, *bare]:
                 found = detector(shown, mask).leads
                 leads.append((found.flatten() if mask is None else found[mask]).cpu().numpy())
-        return float(np.quantile(np.concatenate(self.workers.gather(leads)), CEILING_QUANTILE))
+        every = np.concatenate(self.workers.gather(leads))
+        return float(np.median(every)), float(np.quantile(every, CEILING_QUANTILE))
 
     def _batches(self, chosen: Sequence[int]) -> list[Sequence[int]]:
         count = math.ceil(len(chosen) / self.settings.training.batch)

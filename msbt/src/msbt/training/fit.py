@@ -13,13 +13,14 @@ from .._common.outputs import claim_folder
 from .._common.progress import note
 from .._common.records import Record, check_records, read_records
 from ..data import Video, read_index
-from ..modalities import TEXT
-from ..runs import ENCODER_FILES, PHRASES, RUN, Run, save_run
+from ..modalities import SENTENCES, TEXT
+from ..runs import BANK, ENCODER_FILES, PHRASES, RUN, Run, save_run
 from ..settings import fit_settings
 from .checkpoints import unfinished
 from .choices import suit
 from .corpus import gather, with_stated_lengths
 from .models import train_run
+from .sentences import sentence_bank
 from .workers import Workers
 
 
@@ -52,7 +53,12 @@ def fit(
         # Read second: in a pipe, the index may be written while the dataset is being made.
         index = read_index(videos, encoding) if isinstance(videos, str | Path) else videos
         index = with_stated_lengths(index, records)
-        corpus = gather(index, records, chosen)
+        corpus = gather(
+            index,
+            records,
+            chosen,
+            sentence_bank(index, records, chosen, str(workers.device), cache),
+        )
         suited = suit(chosen, index)
         if workers.leads and suited.reasons:
             note(f"Chose for these videos: {'; '.join(suited.reasons)}.")
@@ -61,6 +67,8 @@ def fit(
             claim.add_inputs(f for v in index for own in v.features.values() for f in own.files)
             if corpus.captions and TEXT in corpus.modalities:
                 claim.reserve("text", PHRASES, *ENCODER_FILES)
+            if SENTENCES in corpus.modalities:
+                claim.reserve(BANK)
         workers.wait()  # no process makes a folder before the leader has its claim
 
         with unfinished(target, leads=workers.leads) as folder, _repeatable(workers.device):

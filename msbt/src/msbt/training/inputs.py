@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from ..data import Video, load_features
+from ..data import Video
 from ..data.features import SNIPPETS_AT_ONCE
-from ..modalities import TEXT
+from ..modalities import SENTENCES, TEXT
 from ..models.detector import Scaler
 from ..models.text import Embed
 from ..scoring.videos import caption_cover
 from .corpus import Corpus
+from .sentences import lessons, read_modality
 
 VIDEOS_FOR_STATISTICS, SNIPPETS_FOR_STATISTICS, CAPTIONS_FOR_STATISTICS = 512, 200, 2048
 
@@ -25,7 +26,7 @@ class Part(NamedTuple):
     """Some snippets of one crop of one video."""
 
     features: dict[str, Tensor]  # (snippets, width), scaled
-    text_scores: Tensor  # (snippets,); 0 where no caption is
+    text_scores: Tensor  # (snippets,); 0 where no caption is. With none at all, the sentences'
 
 
 class Inputs:
@@ -44,13 +45,27 @@ class Inputs:
     def read(self, video: Video, crop: int, mix: csr_array) -> Part:
         """Read the mixtures of a video's snippets that `mix`, (mixtures, snippets), describes."""
         cover, vectors, p = self._captions(video)
-        cover, features = mix @ cover, {}
+        cover, features, bank = mix @ cover, {}, self.corpus.bank
+        widths = self.corpus.widths | ({SENTENCES: bank.kinds} if bank else {})
+        mixed = {name: self._mixed(video, name, width, crop, mix) for name, width in widths.items()}
         for name, scaler in self._scaler.items():
             if name in self.corpus.widths:
-                features[name] = scaler(torch.from_numpy(_mixed(video, name, crop, mix)))
+                features[name] = scaler(torch.from_numpy(mixed[name]))
             else:
                 features[name] = torch.from_numpy(cover @ vectors)
-        return Part(features, torch.from_numpy(cover @ p))
+        told = (
+            lessons(mixed[SENTENCES]) if bank and not (len(p) and self.corpus.texts) else cover @ p
+        )
+        return Part(features, torch.from_numpy(told))
+
+    def _mixed(
+        self, video: Video, modality: str, width: int, crop: int, mix: csr_array
+    ) -> NDArray[np.float32]:
+        needed, total = np.unique(mix.indices), np.zeros((mix.shape[0], width), np.float32)
+        for start in range(0, len(needed), SNIPPETS_AT_ONCE):
+            rows = needed[start : start + SNIPPETS_AT_ONCE]
+            total += mix[:, rows] @ read_modality(video, modality, crop, rows, self.corpus.bank)
+        return total
 
     def _captions(self, video: Video) -> tuple[csr_array, NDArray, NDArray]:
         if self._latest is None or self._latest[0] != video.name:
@@ -72,7 +87,7 @@ class Inputs:
             return
         for video in videos[:: -(-len(videos) // VIDEOS_FOR_STATISTICS)]:
             rows = slice(None, None, -(-video.rows // SNIPPETS_FOR_STATISTICS))
-            yield torch.from_numpy(load_features(video, modality, 0, rows))
+            yield torch.from_numpy(read_modality(video, modality, 0, rows, self.corpus.bank))
 
 
 def picking(chosen: NDArray[np.intp], snippets: int) -> csr_array:
@@ -86,12 +101,3 @@ def averaging(snippets: int, most: int) -> csr_array:
     segment = np.arange(snippets) * min(snippets, most) // snippets
     shares = (1 / np.bincount(segment)[segment]).astype(np.float32)
     return csr_array((shares, (segment, np.arange(snippets))))
-
-
-def _mixed(video: Video, modality: str, crop: int, mix: csr_array) -> NDArray[np.float32]:
-    needed = np.unique(mix.indices)
-    total = np.zeros((mix.shape[0], video.features[modality].width), np.float32)
-    for start in range(0, len(needed), SNIPPETS_AT_ONCE):
-        rows = needed[start : start + SNIPPETS_AT_ONCE]
-        total += mix[:, rows] @ load_features(video, modality, crop, rows)
-    return total

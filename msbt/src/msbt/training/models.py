@@ -12,7 +12,7 @@ import torch
 
 from .._common.progress import note
 from ..data import Video
-from ..modalities import TEXT
+from ..modalities import SENTENCES, TEXT
 from ..models.detector import Detector
 from ..models.phrases import Phrases
 from ..models.text import TextEncoder
@@ -44,7 +44,8 @@ def train_run(
     taught_by = fingerprint(encoder_identity(settings), texts, scores, workers.count)
     decisive = {name: value for name, value in settings.flat().items() if name not in SCORING_ONLY}
     key = fingerprint(decisive, corpus.modalities, taught_by, _identity(corpus))
-    taught, own = bool(texts and training.teaching), corpus.share(workers.rank, workers.count)
+    taught = bool((texts or corpus.bank) and training.teaching)
+    own = corpus.share(workers.rank, workers.count)
 
     with ExitStack() as files:
         encoder, embed, curves, widths = None, None, [], dict(corpus.widths)
@@ -62,7 +63,7 @@ def train_run(
         inputs = Inputs(corpus, widths, embed, standardize=settings.network.standardize)
         samples = Samples(widths, files.enter_context(tempfile.TemporaryFile(dir=folder)))
         trainer = Trainer(settings, samples, inputs.scalers, taught, workers, cache or folder, key)
-        detectors, ceilings, states = _train_folds(trainer, corpus, _store(trainer, inputs, own))
+        detectors, calms, states = _train_folds(trainer, corpus, _store(trainer, inputs, own))
         run = Run(
             settings,
             detectors,
@@ -70,8 +71,10 @@ def train_run(
             corpus.extractors,
             taught,
             suited.snippet_seconds,
-            ceilings,
+            tuple(ceiling for _, ceiling in calms),
             _phrases(corpus, encoder, settings),
+            bank=corpus.bank if SENTENCES in widths else None,
+            usual=tuple(usual for usual, _ in calms),
             training=_facts(corpus, states) | {"chosen": suited.reasons},
         )
         curves += [epoch for state in states for epoch in state.curve]
@@ -97,8 +100,8 @@ def _store(trainer: Trainer, inputs: Inputs, own: Sequence[Video]) -> dict[str, 
 
 def _train_folds(
     trainer: Trainer, corpus: Corpus, places: Mapping[str, range]
-) -> tuple[tuple[Detector, ...], tuple[float, ...], list[Checkpoint]]:
-    detectors, ceilings, states = [], [], []
+) -> tuple[tuple[Detector, ...], list[tuple[float, float]], list[Checkpoint]]:
+    detectors, calms, states = [], [], []
     for number, fold in enumerate(corpus.folds, 1):
         names = {video.name for video in fold}
         learned, held = (
@@ -111,8 +114,8 @@ def _train_folds(
         states.append(state)
         if trainer.settings.scoring.contrast:
             has_calm = not all(video.label for video in fold)
-            ceilings.append(trainer.calm_ceiling(detector, held if has_calm else learned))
-    return tuple(detectors), tuple(ceilings), states
+            calms.append(trainer.calm_leads(detector, held if has_calm else learned))
+    return tuple(detectors), calms, states
 
 
 def _phrases(corpus: Corpus, encoder: TextEncoder | None, settings: Settings) -> Phrases | None:
@@ -153,8 +156,10 @@ def _identity(corpus: Corpus) -> list[Any]:
     def facts(video: Video) -> list[Any]:
         return [
             [video.name, video.label, video.frames, video.fps, video.stride, video.rows],
-            [(stamps(*f.files), f.stride) for f in map(video.features.__getitem__, corpus.widths)],
+            [(stamps(*f.files), f.stride) for f in map(video.features.__getitem__, corpus.stored)],
             corpus.captions.get(video.name),
         ]
 
-    return [list(map(facts, corpus.videos)), [[v.name for v in fold] for fold in corpus.folds]]
+    folds = [[video.name for video in fold] for fold in corpus.folds]
+    bank = corpus.bank and [corpus.bank.vectors.round(3).tolist(), corpus.bank.sizes]
+    return [list(map(facts, corpus.videos)), folds, bank]

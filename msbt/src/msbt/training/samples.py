@@ -58,7 +58,7 @@ class Samples:
         with progress("Reading videos", len(videos)) if speak else nullcontext(int) as advance:
             for video in videos:
                 first, own = len(self.listed), mix(video)
-                for crop in range(crop_count(video, inputs.corpus.widths)):
+                for crop in range(crop_count(video, inputs.corpus.stored)):
                     self._add(video, inputs.read(video, crop, own))
                 places[video.name] = range(first, len(self.listed))
                 advance(1)

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from .._common.progress import note
 from .._common.records import Record
-from ..data import Video, load_features
+from ..data import Video
 from ..data.features import SNIPPETS_AT_ONCE
 from ..evaluation.metrics import auc
 from ..modalities import TEXT
+from ..scoring.margins import Bank
 from .folds import scene_of
+from .sentences import read_modality
 
 FOLDS = 5
 FEWEST_OF_A_CLASS = 20  # videos; with fewer, the probes' AUCs are mostly chance
@@ -25,7 +27,10 @@ WORD_COLUMNS = 1024
 
 
 def weak_modalities(
-    videos: Sequence[Video], modalities: Sequence[str], captions: Mapping[str, list[Record]]
+    videos: Sequence[Video],
+    modalities: Sequence[str],
+    captions: Mapping[str, list[Record]],
+    bank: Bank | None = None,
 ) -> list[str]:
     """Return those to leave out, by a linear probe for each, and tell the user why.
 
@@ -40,7 +45,7 @@ def weak_modalities(
         if name == TEXT and captions:
             x = _words([captions[video.name] for video in videos])
         else:
-            x = np.stack([_pooled(video, name) for video in videos])
+            x = np.stack([_pooled(video, name, bank) for video in videos])
         scores[name] = _probe(x, groups, labels)
     if weak := _behind(scores, labels):
         listed = ", ".join(f"{name} {auc(labels, own):.2f}" for name, own in scores.items())
@@ -90,10 +95,10 @@ def _words(captions: Sequence[Sequence[Record]]) -> NDArray:
     return HashingVectorizer(n_features=WORD_COLUMNS, binary=True).transform(texts).toarray()
 
 
-def _pooled(video: Video, modality: str) -> NDArray:
+def _pooled(video: Video, modality: str, bank: Bank | None) -> NDArray:
     """Each column's mean and highest value. A short event shows in the second."""
     total, highest = np.zeros(1), np.full(1, -np.inf)
     for start in range(0, video.rows, SNIPPETS_AT_ONCE):
-        rows = load_features(video, modality, 0, slice(start, start + SNIPPETS_AT_ONCE))
+        rows = read_modality(video, modality, 0, slice(start, start + SNIPPETS_AT_ONCE), bank)
         total, highest = total + rows.sum(axis=0), np.maximum(highest, rows.max(axis=0))
     return np.concatenate([total / video.rows, highest])

@@ -36,7 +36,9 @@ def sampler(
             return averaging(video.rows, settings.rows)
         novelty, told, seen = _suspicions(video, inputs, scout)
         chance = np.random.default_rng([settings.seed, zlib.crc32(video.name.encode())])
-        told *= bool(inputs.corpus.texts)  # a frozen encoder's scores mean nothing
+        told *= bool(
+            inputs.corpus.texts or inputs.corpus.bank
+        )  # a frozen encoder's scores mean nothing
         turns = [seen, told, novelty, seen, chance.random(video.rows)]
         return picking(choose([own for own in turns if own.any()], settings.rows), video.rows)
 

@@ -31,6 +31,12 @@ def reads_sentences(name: str) -> bool:
     return sees and hasattr(kind, "get_text_features")
 
 
+def matches_sentences(extractor: Mapping[str, Any]) -> bool:
+    """Whether the RGB features that `extractor` describes can be compared with sentences."""
+    name = str(extractor.get("model"))
+    return "weights" in extractor and not name.startswith("i3d:") and reads_sentences(name)
+
+
 def embed_sentences(
     texts: Sequence[str],
     extractor: Mapping[str, Any],
