@@ -19,21 +19,23 @@ import ucf_dataset
 from llm_peers import CONTEXT, Loop, Server
 
 import msta
+from msta.domains import load_domain
 from msta.llm.backend import Backend
 from msta.llm.chat import Form
 from msta.llm.files import find_model
-from msta.llm.model import Model
-from msta.llm.writing import tokens_for
-from msta.prompts import built_in_prompt, one_line
+from msta.llm.model import Model, _parting
+from msta.prompts import built_in_prompt
 from msta.settings import MachineSettings
 from msta.stages.question import Question, as_asked, in_blocks
 from msta.stages.scorer import training_examples
+from msta.texts import one_line
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("work", nargs="+", choices=["label", "summarize", "generate"])
 parser.add_argument("--server", type=Path, help="llama-server; without it, only the loop runs.")
 parser.add_argument("--model", default="smollm2-135m")
 parser.add_argument("--threads", type=int, default=2)
+parser.add_argument("--videos", type=int, default=160, help="Default: a tenth of UCF-Crime's.")
 parser.add_argument("--seed", type=int, default=0, help="Chooses the samples.")
 parser.add_argument("--dataset", help="Default: the stored UCF-Crime dataset.")
 arguments = parser.parse_args()
@@ -42,8 +44,8 @@ GGUF = find_model(arguments.model)[0]
 RECORDS = msta.read_records(arguments.dataset) if arguments.dataset else ucf_dataset.rebuild()
 CAPTIONS = [r for r in RECORDS if r["kind"] == "caption" and r["split"] == "train"]
 SUMMARIES = [r for r in RECORDS if r["kind"] == "summary"]
-MOST_TOKENS = tokens_for(30)
-VIDEOS, SENTENCES = 160, 640  # a tenth of UCF-Crime's videos, and 4% of its generated sentences
+MOST_TOKENS = 49  # what msta allows for 30 words of English
+VIDEOS, SENTENCES = arguments.videos, 640  # 4% of UCF-Crime's generated sentences
 rng = random.Random(arguments.seed)
 backends: list[Backend] = []  # each that msta has opened, for its count of tokens
 
@@ -99,13 +101,11 @@ def sample_of_videos(count: int) -> list[msta.Record]:
 def label(llm: Model) -> None:
     prompt = built_in_prompt("paper/label.txt")
     examples = rng.sample(training_examples(RECORDS), 80)
-    question = Question(llm, prompt, examples, CONTEXT)
-    form, answers = question._form, question._answers
+    form = Form(llm.chat, prompt.render("caption", examples=examples))
+    lead, answers = _parting(form, prompt.answers(), " ")
     texts = rng.sample(sorted({as_asked(r["text"]) for r in CAPTIONS}), 260)
     warm_up, texts = texts[:4], sorted(texts[4:])  # sorted, so that the peers share beginnings too
-    first, prompts = (
-        [form.shared + form.own(t) + question._lead for t in x] for x in (warm_up, texts)
-    )
+    first, prompts = ([form.shared + form.own(t) + lead for t in x] for x in (warm_up, texts))
     print(f"Scoring {len(texts)} captions after a context of {len(form.shared):,} tokens")
     peers_odds = []
 
@@ -118,7 +118,7 @@ def label(llm: Model) -> None:
     peer, _ = quickest([best], partial(score, some=prompts))
     machine = MachineSettings(threads=arguments.threads)
     with TemporaryDirectory() as cache, Model(GGUF, machine, cache) as ours:
-        question = Question(ours, prompt, examples, CONTEXT)
+        question = Question(ours, prompt, load_domain("crime"), examples, CONTEXT)
         question.odds([warm_up])
         before = ours.backend.tokens_decoded
         seconds, odds = timed(question.odds, in_blocks(texts))

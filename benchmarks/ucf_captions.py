@@ -26,7 +26,7 @@ def _rows(name: str) -> dict[str, list[str]]:
     return {Path(row[0]).name.removesuffix(".mp4"): row[1:] for row in lines if row}
 
 
-def judged(records: list[msta.Record], *, dev: bool) -> tuple[list[str], np.ndarray]:
+def judged(records: list[msta.Record], *, dev: bool) -> tuple[list[msta.Record], np.ndarray]:
     """Return the captions of abnormal test videos, in or outside dev.txt, and their truth.
 
     A caption is abnormal if at least half of its frames are.
@@ -38,14 +38,14 @@ def judged(records: list[msta.Record], *, dev: bool) -> tuple[list[str], np.ndar
             masks[video] = np.zeros(int(frames[video][0]), bool)
             for first, last in np.array(numbers, int).reshape(-1, 2):
                 masks[video][max(first - 1, 0) : max(last, 0)] = True
-    texts, truth = [], []
+    captions, truth = [], []
     for record in records:
         if (mask := masks.get(record["video"])) is not None:
             rate = len(mask) / record["duration"]
             span = mask[int(record["start"] * rate) : int(record["end"] * rate)]
-            texts.append(record["text"])
+            captions.append(record)
             truth.append(span.size > 0 and span.mean() >= 0.5)
-    return texts, np.array(truth)
+    return captions, np.array(truth)
 
 
 def harmless(records: list[msta.Record]) -> list[str]:

@@ -39,6 +39,8 @@ def test_the_device_reaches_every_step_unless_its_table_names_another(tmp_path):
         ("epochs = 2", "epochs = -2", r"\[fit\] Setting epochs is -2"),
         ("cache =", "videos =", r"videos belongs under \[data\]"),
         ('model = "llm.gguf"', "", "Name the LLM"),
+        ("[msta]", '[msta]\ndomain = "trafic"', "Did you mean 'traffic'"),
+        ("[msta]", '[msta]\nserver = "localhost"', "The server is a URL"),
         ("llm.gguf", "smolm2-135m", "smollm2-135m"),
         ('"labels.csv"', r'"C:\Users\labels.csv"', "line 6.*single quotes"),
         ('"labels.csv"', '"label.csv"', "label.csv, which is not there"),
@@ -47,7 +49,7 @@ def test_the_device_reaches_every_step_unless_its_table_names_another(tmp_path):
         ('rgb = "rgb"', 'rgb = "rgb", RGB = "rgb"', "given twice"),
         ('rgb = "rgb"', 'text = "rgb"', "text as features, or as captions"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_mistake_is_named_before_any_step_starts(write_site, tmp_path, old, new, message):
     with pytest.raises(ValueError, match=message):
@@ -58,5 +60,5 @@ def test_a_mistake_is_named_before_any_step_starts(write_site, tmp_path, old, ne
 def test_a_file_saved_on_windows_reads_as_the_clean_one(tmp_path):
     (tmp_path / "a.toml").write_text(CONFIG)
     typed = "\ufeff" + CONFIG.replace("\n", "\r\n").replace("[data]", "[Data]")
-    (tmp_path / "b.toml").write_bytes(typed.replace("per_context", "Per-Context").encode())
+    (tmp_path / "b.toml").write_bytes(typed.replace("verify", "Verify").encode())
     assert read_config(tmp_path / "b.toml") == read_config(tmp_path / "a.toml")

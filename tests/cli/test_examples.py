@@ -55,7 +55,7 @@ def prepared(write_site, tmp_path_factory):
     """A folder in which the pipe at the top of msta's page has run, and then `fit`."""
     folder = write_site(tmp_path_factory.mktemp("examples"))
     with chdir(folder), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("msta.llm.model.cache_home", Path)  # not the user's own answers
+        patch.setattr("msta.llm.cache.cache_home", Path)  # not the user's own answers
         rows = list(map(json.loads, Path("captions.jsonl").read_text().splitlines()))
         with open("captions.csv", "w", newline="") as file:
             csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
@@ -71,7 +71,7 @@ def prepared(write_site, tmp_path_factory):
 @pytest.fixture
 def here(prepared, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "here"))
-    monkeypatch.setattr("msta.llm.model.cache_home", Path)
+    monkeypatch.setattr("msta.llm.cache.cache_home", Path)
 
 
 @pytest.mark.usefixtures("here")

@@ -37,6 +37,9 @@ WRITERS = {
     "msta summarize": stage("summarize", "out/captions.jsonl"),
     "msta label": stage("label", "out/summarized.jsonl"),
     "msta generate": stage("generate", "out/labelled.jsonl"),
+    "msta imagine": Writer(
+        "--domain run.toml --model llm.gguf --cache cache -o new", ["new"], ["run.toml", "llm.gguf"]
+    ),
     "msta push": Writer(
         f"{DATASET} --repo me/data --dry-run new",
         ["new", "new/README.md", "new/data/train-00000-of-00001.parquet"],
@@ -68,6 +71,11 @@ WRITERS = {
         ["new", "new/report.html", "new/events.csv", "new/subtitles/v0.events.srt"],
         [RUN, "videos/v0.mp4", DATASET, "spans.csv"],
     ),
+    "msbt scan": Writer(
+        f"videos/v0.mp4 --sentences {DATASET} --annotations spans.csv --out new",
+        ["new", "new/report.html", "new/events.csv", "new/features/rgb/v0.npy"],
+        ["videos/v0.mp4", DATASET, "spans.csv"],
+    ),
     # A grid's own files are named by digests, which no stranger's file has.
     "msbt grid": Writer(
         f"--videos {INDEX} --row dim=8 --seeds 1 {SMALL} --out new", ["new", "new/results"], [INDEX]
@@ -90,7 +98,7 @@ WRITERS = {
     ),
     "demo": Writer("new", ["new", "new/demo.toml", "new/labels.csv"], []),
 }
-ONLY_PRINT = {"msta stats"}
+ONLY_PRINT = {"msta stats", "msbt search"}
 CAUSES = ("is also", "Will not replace", "is a file, and the output", "holds other files")
 LINKS = {"symbolic link": lambda source, link: link.symlink_to(source), "hard link": os.link}
 

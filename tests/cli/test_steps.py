@@ -54,7 +54,7 @@ def test_a_step_runs_again_when_its_code_or_a_built_in_prompt_changes(
         method.cache_clear()
         return run(site, WITH_TEXT).ran
 
-    assert after_changing("msta/_prompts/rank.txt") == ["import", "summarize", "label", "generate"]
+    assert after_changing("msta/_prompts/label.txt") == ["import", "summarize", "label", "generate"]
     assert after_changing("msbt/scoring/contrast.py") == ["index", "fit", "eval", "predict"]
 
 

@@ -90,6 +90,8 @@ def test_the_predicted_scores_are_measured_as_they_were():
 def test_the_cache_still_has_every_answer(stage, monkeypatch):
     monkeypatch.setattr(Model, "backend", property(lambda _: pytest.fail("The model was asked.")))
     settings = tomllib.loads(Path("run.toml").read_text())[stage]
+    # The word model and the comparison within a video came later, and ask nothing.
+    settings |= {"ask": 0, "compare": False} if stage == "label" else {}
     given, made = STAGES[stage]
     now = getattr(msta, stage)(lines(given), "llm.gguf", cache="cache", gpu_layers=0, **settings)
     then = lines(made)

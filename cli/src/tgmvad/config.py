@@ -35,7 +35,7 @@ _TABLES: dict[str, tuple[type, Presets]] = {
     "predict": (PredictSettings, PREDICT_PRESETS),
 }
 # Arguments of a step's function that are not fields of its settings.
-_ARGUMENTS = dict.fromkeys(STAGES, ("model", "prompt")) | {
+_ARGUMENTS = dict.fromkeys(STAGES, ("model", "prompt", "domain")) | {
     "fit": ("device",),
     "eval": ("only", "device"),
     "predict": ("only",),
@@ -126,14 +126,14 @@ def _config(document: dict[str, Any], stem: str) -> Config:
         raise InputError(f"There is no table [{name}]. {suggest(name, known)}")
     for name in top.keys() - _fields(General):
         homes = [t for t, kind in [("data", Data), ("fit", Settings)] if name in _fields(kind)]
-        if homes := homes or ["msta"] * (name == "model"):
+        if homes := homes or ["msta"] * (name in ("model", "domain", "server")):
             raise InputError(f"The setting {name} belongs under [{homes[0]}].")
     general = resolve(General, _NO_PRESETS, "default", top)
     if general.preset not in ("default", "paper"):
         raise InputError(f"The preset is default or paper, not {general.preset!r}.")
     data = _in("data", partial(resolve, Data, _NO_PRESETS, "default", tables.get("data", {})))
     for_stages = tables.get("msta", {})
-    _check_names("msta", for_stages, {"model", "preset", *_fields(llm.StageSettings)})
+    _check_names("msta", for_stages, {"model", "domain", "preset", *_fields(llm.StageSettings)})
 
     steps = {}
     for name, (kind, presets) in _TABLES.items():

@@ -12,6 +12,7 @@ from msbt.commands import grid as options
 from msbt.commands.fit import Device, Preset, Videos
 from msbt.experiments.variants import Variant, variants
 from msbt.settings import Settings, fit_settings
+from msta.commands.stages import Domain
 from msta.settings import GenerateSettings, LabelSettings, SummarizeSettings
 
 from ._common.command import options_from
@@ -41,6 +42,8 @@ def run_grid(
     *,
     rows: Iterable[str | Variant] = (),
     vary: Iterable[str] = (),
+    domain: str | Path | None = None,
+    server: str | None = None,
     cache: str | Path | None = None,
     preset: str = "default",
     **settings: Any,
@@ -60,10 +63,11 @@ def run_grid(
 
     datasets: dict[str, tuple[Path, dict[str, dict[str, Any]]]] = {}
     ready = []
-    inputs = [captions, model, videos, settings.get("only")]
+    inputs = [captions, model, domain, videos, settings.get("only")]
     for variant, (stages, own) in zip(listed, split, strict=True):
         shared = {"model": own.pop("model", model), "preset": own.get("preset", preset)}
         shared |= {"cache": cache, "device": settings.get("device")}
+        shared |= {"domain": domain, "server": server}
         calls = {stage: shared | changes for stage, changes in stages.items()}
         fresh = Path(out, "datasets", f"{len(datasets)}.jsonl")
         file, _ = datasets.setdefault(repr(calls), (fresh, calls))
@@ -113,6 +117,10 @@ def grid(
     jobs: options.Jobs = 1,
     only: options.Only = None,
     split: options.Split = "test",
+    domain: Domain = None,
+    server: Annotated[
+        str | None, Option(help="The LLM's server, as `msta label` takes it.")
+    ] = None,
     cache: Annotated[Path | None, Option(help="The folder of the LLM's answers.")] = None,
     preset: Preset = "default",
     device: Device = "auto",
@@ -126,4 +134,5 @@ def grid(
     """
     settings |= {"seeds": seeds, "jobs": jobs, "only": only, "split": split, "device": device}
     settings |= {"rows": rows or (), "vary": vary or (), "cache": cache, "preset": preset}
+    settings |= {"domain": domain, "server": server}
     options.show(run_grid(captions, model, videos, out, **settings), as_json)

@@ -11,7 +11,10 @@ import msbt
 import msta
 from msbt.data.videos import is_index
 from msbt.video.owned import is_own_captions
-from msta.llm.files import check_name, parts_of
+from msta.domains import load_domain
+from msta.llm.files import parts_of
+from msta.llm.protocol import check_model
+from msta.settings import MachineSettings
 
 from ._common.errors import InputError, some
 from ._common.outputs import FolderKind
@@ -31,7 +34,17 @@ OUTPUTS = {
     "eval": "metrics.json",
     "predict": "report",
 }
-_FILE_SETTINGS = ("model", "prompt", "text_encoder", "only", "rgb", "flow", "audio", "captioner")
+_FILE_SETTINGS = (
+    "model",
+    "prompt",
+    "domain",
+    "text_encoder",
+    "only",
+    "rgb",
+    "flow",
+    "audio",
+    "captioner",
+)
 
 
 def output_paths(plan: Config) -> dict[str, Path]:
@@ -67,7 +80,10 @@ def check_inputs(plan: Config, config: str | Path) -> None:
                 "what this one writes. Set `out` to another folder."
             )
     for stage in plan.stages:
-        check_name(plan.steps[stage]["model"])
+        own = plan.steps[stage]
+        check_model(own["model"], MachineSettings(server=own.get("server")))
+        if "domain" in own:
+            load_domain(own["domain"])
 
 
 def claim_outputs(plan: Config, config: str) -> AbstractContextManager[Steps]:

@@ -25,7 +25,7 @@ from .layout import check_inputs, claim_outputs, named_files, output_paths
 from .stamps import method
 from .steps import Steps
 
-_SPEED_ONLY = ("threads", "ray", "batch_size")
+_SPEED_ONLY = ("threads", "ray", "requests", "timeout", "batch_size")
 
 
 @dataclass(frozen=True)

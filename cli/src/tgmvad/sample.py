@@ -27,14 +27,8 @@ model = "smollm2-360m"
 modalities = "rgb,flow"
 rgb = "facebook/dinov2-small"
 
-[label]
-samplings = 4
-examples = 8
-
 [generate]
 count = 8
-examples = 8
-per_context = 32
 verify = false
 
 [fit]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .hub.transfer import push as push
     from .report import stats as stats
     from .stages.generate import generate as generate
+    from .stages.imagine import imagine as imagine
     from .stages.label import label as label
     from .stages.label import score_texts as score_texts
     from .stages.summarize import summarize as summarize
@@ -26,6 +27,7 @@ _EXPORTS = {
     "push": "hub.transfer",
     "stats": "report",
     "generate": "stages.generate",
+    "imagine": "stages.imagine",
     "label": "stages.label",
     "score_texts": "stages.label",
     "summarize": "stages.summarize",

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,25 +11,9 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ._common.errors import InputError
-from .llm.chat import REPLY, SLOT
+from .texts import REPLY, SLOT
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True)
-_BREAKS = re.compile(rf"[\s\x00-\x1f{REPLY}{SLOT}]+")
-
-
-def one_line(text: str) -> str:
-    """Flatten a user's text, so that it cannot start a line, and with it an example, of its own."""
-    flat = _BREAKS.sub(" ", text).strip()
-    return text if flat == text else flat  # most are flat already: hold no second copy
-
-
-def halves(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Halve a text, at a space if it has one, until every piece fits. Nothing is dropped."""
-    if len(text) < 2 or fits(text):
-        return [text]
-    middle = len(text) // 2
-    cut = max(text.rfind(" ", middle // 2, middle), 0) or middle
-    return halves(text[:cut], fits) + halves(text[cut:].lstrip(), fits)
 
 
 @dataclass(frozen=True)
@@ -51,9 +34,9 @@ class Prompt:
         text = re.sub(rf"\s*{REPLY}\s*", REPLY, text.strip())
         return text if REPLY in text else text + REPLY
 
-    def answers(self) -> tuple[str, str]:
+    def answers(self, **values: Any) -> tuple[str, str]:
         """Return the words that a stage II prompt expects for abnormal and for normal."""
-        module = self._module({"examples": [], "caption": ""})
+        module = self._module(values | {"examples": [], "caption": ""})
         return str(getattr(module, "abnormal", "1.0")), str(getattr(module, "normal", "0.0"))
 
     def _module(self, values: dict[str, Any]) -> Any:

@@ -87,7 +87,7 @@ def _llama3_vocabulary():
 @cache
 def _word_vocabulary():
     """The words of the prompts and of this file, and bytes for the rest. It loads at once."""
-    files = [Path(__file__), *Path(__file__).parents[3].glob("prompts/**/*.txt")]
+    files = [Path(__file__), *Path(__file__).parents[3].glob("prompts/**/*.t*")]
     words = {word for file in files for word in re.findall(rb" ?[A-Za-z]+", file.read_bytes())}
     words |= {b"in", b" I", b" cannot", b" tell", b" you", b" runs"}
     return sorted(words | {bytes([b]) for b in range(256)}), CONTROL, ["i n"]

@@ -6,8 +6,9 @@ import pytest
 from llama_cpp import Llama
 
 from msta import InputError
-from msta.llm.chat import REPLY, Chat
+from msta.llm.chat import Chat
 from msta.llm.vocabulary import Vocabulary
+from msta.texts import REPLY
 
 GPT_OSS = (
     "{% for m in messages %}<|start|>{{ m.role }}"

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
-from msta.prompts import halves
-from msta.sentences import Copies, short_sentences, support, whole_sentence
-from msta.stages.calibration import calibrate, sigmoid
+from msta.sentences import Copies, short_sentences, support, tokens_for, whole_sentence
+from msta.stages.calibration import auc, calibrate, sigmoid
+from msta.texts import halves
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,52 @@ def test_what_is_not_one_whole_sentence_is_rejected(text):
 )
 def test_a_whole_sentence_is_kept(text, expected):
     assert whole_sentence(text, 30) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ein Mann greift eine Frau an.",
+        "Un uomo rompe i vetri di un'auto.",
+        "Mężczyzna kopie drzwi i ucieka.",
+        "¡Un hombre roba un coche!",
+        "Adam düştü.",
+        "Мужчина разбивает окно и убегает.",
+        "एक आदमी दुकान में चोरी करता है।",
+        "남자가 차를 훔친다.",
+        "一名男子砸碎车窗后逃跑。",
+        "男が店で女性を殴って逃げる。",
+        "ชายคนหนึ่งทุบกระจกรถแล้ววิ่งหนี",
+    ],
+)
+def test_a_sentence_of_another_language_is_whole_true_to_itself_and_no_copy(text):
+    assert whole_sentence(text, 30) == text
+    assert support(text, [text]) == 1
+    assert support(text, ["A bus stops."]) < 0.6
+    assert text in Copies([text])
+
+
+def test_text_without_spaces_is_measured_and_compared_by_its_parts():
+    theft, walk = "一名男子砸碎车窗后拿走一个黑色的包", "一名女子牵着狗沿街慢慢散步"
+    assert whole_sentence(theft, 30) == theft + "。"
+    assert whole_sentence(theft, 5) is None
+    assert whole_sentence(f"{theft}。{walk}。", 30) is None
+    assert short_sentences(f"{theft}。{walk}。", 10) == [theft + "。", walk + "。"]
+    assert support("男子砸窗拿包", [theft]) == 1 > 0.6 > support(walk, [theft])
+    assert theft + "了" in Copies([theft])
+    assert walk not in Copies([theft])
+
+
+def test_a_language_that_takes_more_tokens_gets_more():
+    assert tokens_for(30, ["A man runs"], lambda _: 3) == 49
+    assert tokens_for(30, ["一名男子逃跑"], lambda _: 15) > 30 * 5
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(st.lists(st.integers(0, 4), min_size=2, max_size=20))
+def test_auc_is_scikit_learns(odds):
+    abnormal = np.arange(len(odds)) % 2 == 1
+    assert auc(np.array(odds, float), abnormal) == pytest.approx(roc_auc_score(abnormal, odds))
 
 
 def test_a_long_caption_is_cut_only_at_the_end_of_a_clause():

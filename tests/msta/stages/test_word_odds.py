@@ -63,7 +63,7 @@ def test_words_find_an_event_that_the_model_knows_nothing_of(make_captions, tell
         return jams - runs
 
     assert gap(samplings=1) > 0.7
-    assert gap(samplings=1, words=False) == 0
+    assert gap(samplings=1, words=False, ask=0, stop=False) == 0
 
 
 def test_a_normal_videos_changed_caption_makes_label_run_again(summarized, tiny, tmp_path):

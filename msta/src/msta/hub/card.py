@@ -11,6 +11,7 @@ from typing import Any
 from .._common.errors import InputError
 from .._common.labels import label_from_name
 from .._common.records import Record
+from ..domains import described_domain
 from ..prompts import described_prompt
 from ..sources import VIDEO_LABEL, parse_source
 from .shards import SHARD_PATTERNS, SPLITS, without_paths
@@ -21,6 +22,15 @@ _MOST_SOURCES = 20
 _SEAL = "\n<!-- msta replaces this card only while it is unedited: "
 _LAST_TABLE = re.compile(r"\n## Columns\n\n(?:\|.*\n)+\Z")
 
+_CAPTIONED = (
+    "video captions for weakly supervised anomaly detection. **The scores are model-labelled**, "
+    "or copied from the label of the whole video. Summaries and generated sentences are "
+    "model-written, and generated sentences describe no real video."
+)
+_IMAGINED = (
+    "normal and abnormal sentences for video anomaly detection. **All are model-written**, and "
+    "describe no real video. A score says which class the model was asked for."
+)
 _COLUMNS = {
     "id": "Unique",
     "kind": "`caption`, `summary` or `generated`",
@@ -33,6 +43,7 @@ _COLUMNS = {
     "text": "The sentence",
     "score": "From 0 (normal) to 1 (abnormal); training rows only",
     "source": "`video_label`, or the model and settings that gave the score or wrote the text",
+    "event": "An imagined sentence's kind of event; empty for a normal one",
 }
 
 
@@ -71,14 +82,14 @@ def card(
         tags=["video-anomaly-detection", "msta"],
     )
     columns = [(_plain(k), t, _COLUMNS.get(k, "Added by the uploader")) for k, t in types.items()]
+    captioned = any(record["video"] for record in records)
     parts = [
         f"---\n{header.to_yaml()}\n---",
         f"# {_plain(repo.rpartition('/')[2])}",
-        f"{MARK}: video captions for weakly supervised anomaly detection. **The scores are "
-        "model-labelled**, or copied from the label of the whole video. Summaries and generated "
-        "sentences are model-written, and generated sentences describe no real video.",
+        f"{MARK}: {_CAPTIONED if captioned else _IMAGINED}",
         _block(f"msta import hf://{repo} -o dataset.jsonl"),
-        "## Captions: source and licence",
+        *_domains(records),
+        "## Captions: source and licence" if captioned else "## Source and licence",
         *_credit(records, credit, license),
         "## Counts",
         _counts(records),
@@ -118,6 +129,24 @@ def _credit(records: Sequence[Record], credit: str | None, license: str | None) 
                 "`Xuange923/Surveillance-Video-Understanding`; Apache-2.0, for research)."
             )
     return lines
+
+
+def _domains(records: Sequence[Record]) -> list[str]:
+    sources = dict.fromkeys(record["source"] for record in records)
+    named = (parse_source(without_paths(source)).get("domain") for source in sources)
+    parts = []
+    for description in list({json.dumps(d): d for d in named if d}.values())[:_MOST_SOURCES]:
+        try:
+            domain = described_domain(description)
+            same = domain.describe() == description
+        except InputError:
+            same = False
+        if same:
+            events = "; ".join(map(_plain, domain.events))
+            parts.append(f"The scene is {_plain(domain.scene)}. Abnormal means: {events}.")
+        else:
+            parts.append(f"The domain is another release's: {_plain(description)}.")
+    return ["## Domain", *parts] if parts else []
 
 
 def _counts(records: Sequence[Record]) -> str:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import llama_cpp as lib
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from .._common.errors import InputError
 from .._common.progress import note
+from .cores import free_cores
 from .loading import REBUILD, errors, load, no_room, uses_gpu
 
 MAX_SEQUENCES = 256  # llama.cpp's own ceiling
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
     token: int
     position: int
-    sequences: Sequence[int]
+    sequences: list[int]
     output: bool
 
 
@@ -57,7 +57,7 @@ class Backend:
                 "This machine has an NVIDIA driver, but llama-cpp-python sees no GPU. Rebuild it: "
                 + REBUILD
             )
-        self._threads = threads or _usable_cores()
+        self._threads = threads
         self._context: Any = None
         self._layout: Layout | None = None
         self._shared: Sequence[int] = ()
@@ -94,7 +94,7 @@ class Backend:
         ):
             return
         options = lib.llama_model_quantize_default_params()
-        options.ftype, options.nthread = lib.LLAMA_FTYPE_MOSTLY_BF16, self._threads
+        options.ftype, options.nthread = lib.LLAMA_FTYPE_MOSTLY_BF16, self._threads or free_cores()
         options.allow_requantize = options.pure = True
         # A file in memory: nothing is left behind by a kill.
         with open(os.memfd_create("weights"), "rb") as file:
@@ -117,7 +117,7 @@ class Backend:
             return
         self._shared = ()
         lib.llama_memory_clear(self._memory, False)
-        self.decode([Entry(token, i, (0,), False) for i, token in enumerate(shared)])
+        self.decode([Entry(token, i, [0], False) for i, token in enumerate(shared)])
         self._shared = shared
 
     def _allocate(self, layout: Layout) -> None:
@@ -126,7 +126,6 @@ class Backend:
         options.n_ctx = layout.cells
         options.n_batch = options.n_ubatch = max(layout.step, MAX_SEQUENCES)
         options.n_seq_max = options.n_outputs_max = MAX_SEQUENCES
-        options.n_threads = options.n_threads_batch = self._threads
         options.kv_unified = options.swa_full = options.no_perf = True
         if not self._on_gpu:
             # On a CPU, plain matrix products beat flash attention unless most cells are masked.
@@ -163,6 +162,10 @@ class Backend:
             row = members[i]
             for j, sequence in enumerate(sequences):
                 row[j] = sequence
+        threads = self._threads or free_cores()
+        # Flash attention deals a lone token's sums out to the threads, which changes the rounding.
+        alone = 1 if self._layout and self._layout.sparse else threads
+        lib.llama_set_n_threads(self._context, alone, threads)
         errors.clear()
         status = lib.llama_decode(self._context, batch) if entries else 0
         if status == _NO_MEMORY:
@@ -198,11 +201,3 @@ class Backend:
             lib.llama_batch_free(self._batch)
             lib.llama_free(self._context)
             self._context = self._layout = None
-
-
-def _usable_cores() -> int:
-    # llama.cpp's threads spin while they wait, so one more than there are cores is ruinous.
-    process = psutil.Process()
-    physical = psutil.cpu_count(logical=False) or 1
-    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else physical
-    return min(physical, allowed)

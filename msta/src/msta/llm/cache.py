@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .._common.errors import InputError
+from ..settings import MachineSettings
+from .files import cache_home
 
 FORMAT_VERSION = 1
 _TABLE = "answers (key TEXT PRIMARY KEY, json TEXT)"
@@ -71,6 +73,12 @@ class Cache:
     def close(self) -> None:
         """Close the files."""
         self._opened.close()
+
+
+def open_cache(folder: str | Path | None, settings: MachineSettings) -> Cache:
+    """Open the user's cache, or the default one, as the shard that `settings` name."""
+    name = "answers-{}-of-{}".format(*settings.part()) if settings.shard else "answers"
+    return Cache(Path(folder).expanduser() if folder else cache_home() / "answers", name)
 
 
 def _is_digest(value: Any) -> bool:

@@ -9,13 +9,10 @@ import jinja2
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from .._common.errors import InputError
+from ..texts import REPLY, SLOT
 from .vocabulary import Vocabulary
 
 Tokens = tuple[int, ...]
-
-# Private-use characters, which `prompts.one_line` strips from users' text.
-REPLY = "\ue000"  # the user's turn ends here, and the model's reply begins
-SLOT = "\ue001"  # each text goes here
 
 _WINDOW = 64  # characters before the slot; more than any token can reach back
 _TEMPLATE_FAULTS = (jinja2.TemplateError, ValueError, TypeError)

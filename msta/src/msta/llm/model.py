@@ -1,24 +1,31 @@
-"""A model as the stages see it: batches in, answers out, from the cache where it has them."""
+"""A GGUF on this machine or a cluster: prompts become batches, whose answers are cached."""
 
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from .._common.errors import InputError
 from ..settings import MachineSettings
-from .backend import Backend
-from .cache import Cache
-from .chat import Chat, Tokens
-from .files import cache_home, check_conversion, find_model, public_name
+from ..texts import REPLY, SLOT
+from .backend import Backend, Layout
+from .cache import open_cache
+from .chat import Chat, Form, Tokens, common_length
+from .files import check_conversion, find_model, public_name
 from .loading import uses_gpu
+from .protocol import ANSWER_VERSION, Asked, Writing
+from .scoring import ScoreBatch, score_batches
 from .vocabulary import Vocabulary
+from .writing import WriteBatch
 
-# Raise this, and `sources.VERSIONS`, when an answer changes for a reason that its batch hides.
-ANSWER_VERSION = 1
+SLOTS = 128  # sentences in progress at once
+ROOM = 8192  # cache cells for the texts that they follow
+DENSE_SLOTS = 64  # with more sentences than this, most cells are other sentences'
 
 
 class Batch(Protocol):
@@ -43,10 +50,9 @@ class Model:
         self._files = find_model(model)
         self.name = public_name(model)
         self.shard, self.shards = settings.part()
-        folder = Path(cache).expanduser() if cache else cache_home() / "answers"
-        file = f"answers-{self.shard}-of-{self.shards}" if settings.shard else "answers"
+        self._forms: dict[str, Form] = {}
         with ExitStack() as opened:
-            self._cache = opened.enter_context(closing(Cache(folder, file)))
+            self._cache = opened.enter_context(closing(open_cache(cache, settings)))
             self.digest = self._cache.model_digest(self._files)
             check_conversion(self._files[0], self.digest)
             self.workers = 1
@@ -89,6 +95,64 @@ class Model:
         """Return the most tokens that one prompt and its answer may have."""
         return min(context, self.vocabulary.trained_length or context)
 
+    def length(self, text: str) -> int:
+        """Count a text's tokens."""
+        return len(self.vocabulary.tokenize(text))
+
+    def size(self, prompt: str, text: str = "") -> int:
+        """Count a prompt's tokens, with `text` in its slot if it has one."""
+        if SLOT not in prompt:
+            return len(self.chat.tokens(prompt))
+        return len(self._form(prompt).shared) + len(self._form(prompt).own(text))
+
+    def _form(self, prompt: str) -> Form:
+        if prompt not in self._forms:
+            self._forms[prompt] = Form(self.chat, prompt)
+        return self._forms[prompt]
+
+    def odds(
+        self, prompt: str, answers: tuple[str, str], blocks: Iterable[Sequence[Asked]]
+    ) -> Iterator[tuple[list[int], list[float]]]:
+        """Yield some texts' numbers, and their log-odds of the first answer against the second."""
+        form = self._form(prompt)
+        lead, first = _parting(form, answers, "" if prompt.endswith(REPLY) else " ")
+
+        def planned(block: Sequence[Asked]) -> Iterator[tuple[ScoreBatch, list[int]]]:
+            pieces = sorted((form.own(text) + lead, number) for text, number in block)
+            texts = [tokens for tokens, _ in pieces]
+            layout = self._dense(len(form.shared) + max([self.step, *map(len, texts)]))
+            start = 0
+            for batch in score_batches(form.shared, texts, first, layout):
+                yield batch, [number for _, number in pieces[start : start + len(batch.texts)]]
+                start += len(batch.texts)
+
+        # Lazily, so that only one block is ever held as tokens.
+        plan, ahead = tee(chain.from_iterable(map(planned, blocks)))
+        odds = self.answers(batch for batch, _ in ahead)
+        return zip((numbers for _, numbers in plan), odds, strict=True)
+
+    def write(self, tasks: Iterable[Writing]) -> Iterator[list[Any]]:
+        """Yield each task's sentences, each with whether it ended by itself."""
+        return self.answers(map(self._write_batch, tasks))
+
+    def _write_batch(self, task: Writing) -> WriteBatch:
+        if SLOT in task.prompt:
+            form, slots = self._form(task.prompt), SLOTS
+            shared, texts = form.shared, tuple(map(form.own, task.texts))
+            cells = len(shared) + max(ROOM, max(map(len, texts)) + task.max_tokens)
+            layout = Layout(cells, self.step, sparse=True)
+        else:
+            tokens, slots = self.chat.tokens(task.prompt), min(SLOTS, len(task.texts))
+            shared, texts = tokens[:-1], (tokens[-1:],) * len(task.texts)
+            layout = self._dense(len(tokens) + slots * (1 + task.max_tokens))
+            layout = layout._replace(sparse=slots > DENSE_SLOTS)
+        return WriteBatch(
+            shared, texts, layout, slots, task.max_tokens, task.temperature, task.seed
+        )
+
+    def _dense(self, cells: int) -> Layout:
+        return Layout(cells + -cells % 1024, self.step, sparse=False)
+
     def answers(self, batches: Iterable[Batch]) -> Iterator[list[Any]]:
         """Yield each batch's answer, in order. A new one is stored before it is yielded."""
         keyed = ((self._key(batch), batch) for batch in batches)
@@ -123,3 +187,19 @@ class Model:
         arithmetic = [self.on_gpu, self._settings.widen]
         deciding = json.dumps([ANSWER_VERSION, self.digest, arithmetic, fields])
         return hashlib.sha256(deciding.encode()).hexdigest()
+
+
+def _parting(form: Form, answers: tuple[str, str], space: str) -> tuple[Tokens, tuple[int, int]]:
+    """Return what the two answers share, and the tokens at which they part.
+
+    Some tokenizers join the space to the digit; others make it a token of its own.
+    """
+    asked = form.own("x")
+    yes, no = (form.own("x", space + answer) for answer in answers)
+    fork = common_length(yes, no)
+    if yes[: len(asked)] != asked or not len(asked) <= fork < min(len(yes), len(no)):
+        raise InputError(
+            f"The prompt's answers {answers} cannot be told apart at one token. "
+            "Choose words that begin differently, and end the prompt with a colon."
+        )
+    return yes[len(asked) : fork], (yes[fork], no[fork])

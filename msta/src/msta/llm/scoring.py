@@ -1,11 +1,11 @@
 """Read the odds of two answers after many texts that follow one context."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .backend import MAX_SEQUENCES, Backend, Entry, Layout
 from .chat import Tokens, common_length
+from .protocol import is_odds
 from .vocabulary import Vocabulary
 
 
@@ -36,10 +36,7 @@ class ScoreBatch:
         logits = backend.decode(entries)
         return [float(odds) for odds in logits[:, self.answers[0]] - logits[:, self.answers[1]]]
 
-    @staticmethod
-    def is_answer(item: object) -> bool:
-        """Say whether `run` could have returned this for one text."""
-        return isinstance(item, float) and math.isfinite(item)
+    is_answer = staticmethod(is_odds)
 
 
 def _reused(previous: Tokens, text: Tokens) -> int:

@@ -1,27 +1,16 @@
 """Write many sentences at once after one context, refilling the batch as each ends."""
 
-import re
 from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..sentences import ends_sentence
 from .backend import Backend, Entry, Layout
 from .chat import Tokens
+from .protocol import MIN_P, is_sentence
 from .vocabulary import Vocabulary
-
-MIN_P = 0.02  # a token under this share of the likeliest one's probability is never drawn
-
-# A full stop ends the sentence unless it may be part of a number, an initial or a title.
-_SENTENCE_END = re.compile(
-    r"(?<!\d)(?<!\b[A-Za-z])(?<!\b(?:Mr|Ms|Dr|St|No|vs))(?<!\bMrs)\.[\"')]?$|[!?。！？]$"  # noqa: RUF001
-)
-
-
-def tokens_for(words: int) -> int:
-    """Return how many tokens a sentence of so many words may take."""
-    return 3 * words // 2 + 4
 
 
 @dataclass
@@ -31,6 +20,21 @@ class _Draft:
     random: np.random.Generator
     text: bytes = b""
     length: int = 0
+    path: int = 0  # equal for drafts that began together and have had the same tokens since
+
+
+class _Step:
+    """The entries of one pass. Drafts that are alike so far share theirs."""
+
+    def __init__(self) -> None:
+        self.entries: dict[tuple[int, int, bool], Entry] = {}
+
+    def add(self, slot: int, draft: _Draft, token: int, output: bool) -> None:
+        key = (draft.path, token, output)
+        entry = self.entries.setdefault(key, Entry(token, draft.position, [], output))
+        entry.sequences.append(slot)
+        draft.path = hash((key, entry.sequences[0]))
+        draft.position += 1
 
 
 @dataclass(frozen=True)
@@ -53,44 +57,40 @@ class WriteBatch:
         free = list(range(self.slots, 0, -1))
         room = self.layout.cells - len(self.shared)
         drafts: dict[int, _Draft] = {}
-        entries: list[Entry] = []
-        while waiting or entries:
+        step = _Step()
+        while waiting or drafts:
             while waiting and free and len(waiting[0][1]) + self.max_tokens <= room:
                 index, text = waiting.popleft()
                 room -= len(text) + self.max_tokens
                 slot = free.pop()
                 backend.fork(slot)
-                entries += [
-                    Entry(token, len(self.shared) + i, (slot,), i == len(text) - 1)
-                    for i, token in enumerate(text)
-                ]
                 random = np.random.default_rng([*self.seed, index])
-                drafts[slot] = _Draft(index, len(self.shared) + len(text), random)
-            if not entries:
+                drafts[slot] = draft = _Draft(index, len(self.shared), random)
+                for i, token in enumerate(text, 1):
+                    step.add(slot, draft, token, i == len(text))
+            if not drafts:
                 raise RuntimeError("a text is longer than the cache that was planned for it")
-            slots = [entry.sequences[0] for entry in entries if entry.output]
-            logits, entries = backend.decode(entries), []
-            for slot, row in zip(slots, logits, strict=True):
-                draft = drafts[slot]
-                token = self._choose(row, draft.random)
-                draft.text += vocabulary.piece(token)
-                draft.length += 1
-                line, broke, _ = draft.text.decode(errors="replace").lstrip().partition("\n")
-                ended = bool(broke or vocabulary.ends_turn(token) or _SENTENCE_END.search(line))
-                if ended or draft.length == self.max_tokens:
-                    results[draft.index] = (line.strip(), ended)
-                    backend.drop(slot)
-                    free.append(slot)
-                    room += len(self.texts[draft.index]) + self.max_tokens
-                else:
-                    entries.append(Entry(token, draft.position, (slot,), True))
-                    draft.position += 1
+            entries, step = list(step.entries.values()), _Step()
+            outputs = (entry.sequences for entry in entries if entry.output)
+            for slots, row in zip(outputs, backend.decode(entries), strict=True):
+                for slot in slots:
+                    draft = drafts[slot]
+                    token = self._choose(row, draft.random)
+                    draft.text += vocabulary.piece(token)
+                    draft.length += 1
+                    line, broke, _ = draft.text.decode(errors="replace").lstrip().partition("\n")
+                    ended = bool(broke or vocabulary.ends_turn(token) or ends_sentence(line))
+                    if ended or draft.length == self.max_tokens:
+                        results[draft.index] = (line.strip(), ended)
+                        backend.drop(slot)
+                        free.append(slot)
+                        room += len(self.texts[draft.index]) + self.max_tokens
+                        del drafts[slot]
+                    else:
+                        step.add(slot, draft, token, True)
         return results
 
-    @staticmethod
-    def is_answer(item: object) -> bool:
-        """Say whether `run` could have returned this for one text, as JSON gives it back."""
-        return isinstance(item, list) and list(map(type, item)) == [str, bool]
+    is_answer = staticmethod(is_sentence)
 
     def _choose(self, logits: NDArray[np.float32], random: np.random.Generator) -> int:
         if not self.temperature:

@@ -56,6 +56,11 @@ def logit(probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
     return 2 * np.arctanh(np.clip(2 * probabilities - 1, -1 + 1e-9, 1 - 1e-9))
 
 
+def auc(odds: NDArray[np.float64], abnormal: NDArray[np.bool_]) -> float:
+    """Return how often an abnormal text has higher odds than a normal one; a tie counts half."""
+    return float(np.sign(odds[abnormal, None] - odds[~abnormal]).mean() + 1) / 2
+
+
 def calibrate(odds: NDArray[np.float64], abnormal: NDArray[np.bool_]) -> Calibration:
     """Fit the line, with both classes weighing the same.
 

@@ -7,9 +7,9 @@ stage I's cost.
 from collections.abc import Callable, Sequence
 
 from .._common.progress import progress
-from ..llm.model import Model
-from ..prompts import built_in_prompt
-from .question import Question, as_asked
+from .calibration import sigmoid
+from .question import Question, as_asked, in_blocks
+from .student import Student, evenly
 
 Length = Callable[[str], int]
 
@@ -25,15 +25,28 @@ def spread(lines: list[str], budget: int, length: Length) -> list[str]:
     return chosen
 
 
-def rank(llm: Model, groups: Sequence[Sequence[str]], context: int) -> list[dict[str, float]]:
-    """For each group of captions, return how abnormal the model finds each."""
-    blocks = [sorted({as_asked(line) for line in group}) for group in groups]
-    if not any(blocks):
-        return [{} for _ in groups]
-    question = Question(llm, built_in_prompt("rank.txt"), [], context)
-    with progress("find the abnormal captions", sum(map(len, blocks))) as advance:
-        odds = iter(question.odds(blocks, advance))
-    return [{text: next(odds) for text in block} for block in blocks]
+def rank(
+    question: Question,
+    abnormal: Sequence[Sequence[str]],
+    normal: Sequence[Sequence[str]],
+    ask: int,
+    seed: int,
+) -> dict[str, float]:
+    """Return how abnormal each text of the `abnormal` videos is, asking about `ask` at most.
+
+    The questions are those that stage II will put, so it finds their answers in the cache.
+    """
+    blocks = in_blocks(evenly(abnormal, ask, seed))
+    asked = [text for block in blocks for text in block]
+    with progress("find the abnormal captions", len(asked)) as advance:
+        odds = question.odds(blocks, advance)
+    texts = sorted({text for video in abnormal for text in video})
+    if len(asked) == len(texts):
+        return dict(zip(asked, odds, strict=True))
+    # No summary exists yet to calibrate on, but only the order matters.
+    scores = sigmoid(1.5 * (odds - odds.mean()) / (odds.std() or 1))
+    student = Student(dict(zip(asked, scores, strict=True)), abnormal, normal)
+    return dict(zip(texts, student(texts), strict=True))
 
 
 def most_abnormal(

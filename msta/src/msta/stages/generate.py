@@ -4,7 +4,7 @@ import hashlib
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,31 @@ from .._common.errors import InputError
 from .._common.progress import Once, note, progress
 from .._common.records import Record
 from .._common.settings import resolve
-from ..llm.backend import Layout
-from ..llm.chat import Tokens
-from ..llm.model import Model
-from ..llm.writing import WriteBatch, tokens_for
-from ..prompts import Prompt, described_prompt, load_prompt, one_line
-from ..sentences import Copies, whole_sentence
+from ..domains import Domain
+from ..llm.protocol import LLM, Writing, open_model
+from ..prompts import Prompt, described_prompt, load_prompt
+from ..sentences import Copies, tokens_for, whole_sentence, word_count
 from ..settings import GENERATE_PRESETS, LABEL_PRESETS, GenerateSettings, LabelSettings
 from ..sources import (
     VERSIONS,
-    in_training,
+    domain_of,
+    from_stage_three,
     parse_source,
     source,
     training_captions,
     without_derived,
 )
+from ..texts import one_line
+from .calibration import sigmoid
+from .question import as_asked
 from .scorer import Evidence, Scorer
+from .student import Student, taught
 
-SLOTS = 64
 ROUND_SENTENCES = 1024  # written before any is checked; checking decodes contexts of its own
 PATIENCE = 256  # give up when, of this many sentences in a row or more,
 LEAST_YIELD = 0.02  # a smaller share is kept
+
+_Judge = Callable[[list[str]], list[str]]  # keeps the abnormal sentences
 
 
 class OutOfSentences(InputError):
@@ -44,6 +48,7 @@ def generate(
     records: Iterable[Record],
     model: str | Path,
     *,
+    domain: str | Path | None = None,
     preset: str = "default",
     prompt: str | Path | None = None,
     cache: str | Path | None = None,
@@ -56,7 +61,7 @@ def generate(
     options = resolve(GenerateSettings, GENERATE_PRESETS, preset, settings)
     template = load_prompt("generate", preset, prompt)
     records = list(records)
-    captions = training_captions(records)
+    captions, world = training_captions(records), domain_of(records, domain)
     if any(caption["score"] is None for caption in captions):
         raise InputError("Some training captions have no score. Run `msta label` first.")
     kept = without_derived(records, "generate")
@@ -68,15 +73,22 @@ def generate(
     pool = _pool(abnormal, options)
     test = _stage_two(captions, options) if options.verify else None
     evidence = Evidence.gather(records, test[1]) if test else None
-    with Model(model, options, cache) as llm:
+    with open_model(model, options, cache) as llm:
         labelled_by = sorted({caption["source"] or "" for caption in captions})
         check = test and [VERSIONS["label"], test[0].describe()]
-        inputs = [wanted, labelled_by, check, evidence and evidence.deciding(), pool]
-        made_by = source("generate", llm, options, template, inputs)
-        if [r["source"] for r in records if in_training(r, "generated")] == [made_by] * wanted:
+        scores = test and sorted((c["id"], c["score"]) for c in captions if c["video_label"])
+        inputs = [wanted, labelled_by, check, evidence and evidence.deciding(), scores, pool]
+        made_by = source("generate", llm, options, template, world, inputs)
+        if [r["source"] for r in records if from_stage_three(r)] == [made_by] * wanted:
             return [] if options.shard else records
-        scorer = Scorer(llm, test[0], evidence, test[1]) if test and evidence else None
-        writer = _Writer(llm, template, pool, options, scorer, wanted)
+        judge: _Judge = list
+        if test and evidence:
+            scorer = Scorer(llm, test[0], world, evidence, test[1])
+            # The scores as they stand, so that a user's corrections teach too.
+            known = {as_asked(c["text"]): c["score"] or 0.0 for c in captions if c["video_label"]}
+            student = taught(known, captions) if test[1].ask else None
+            judge = _judge(scorer, student, options.threshold)
+        writer = _Writer(llm, template, world, pool, options, judge, wanted)
         sentences = writer.sentences(math.ceil(wanted / llm.shards))
     return [] if options.shard else kept + [generated_record(text, made_by) for text in sentences]
 
@@ -93,7 +105,7 @@ def _pool(abnormal: list[Record], options: GenerateSettings) -> list[str]:
             "follow. Look at `msta stats`, and lower --threshold or label with a larger model."
         )
     # The model writes as much as its examples do, and a sentence over the limit is wasted.
-    short = {text for text in pool if len(text.split()) <= options.example_words}
+    short = {text for text in pool if word_count(text) <= options.example_words}
     return sorted(short if len(short) >= options.examples else pool)
 
 
@@ -113,7 +125,19 @@ def _stage_two(captions: list[Record], options: GenerateSettings) -> tuple[Promp
         ) from None
 
 
-def generated_record(text: str, made_by: str) -> Record:
+def _judge(scorer: Scorer, student: Student | None, threshold: float) -> _Judge:
+    """The word model may pass a sentence but not fail it: its words may simply be new."""
+
+    def abnormal(texts: list[str]) -> list[str]:
+        guesses = sigmoid(student(texts)) if student else [0.0] * len(texts)
+        unclear = [text for text, p in zip(texts, guesses, strict=True) if p <= threshold]
+        scores = scorer.scores(unclear, threshold=threshold)
+        return [text for text in texts if text not in scores or scores[text] > threshold]
+
+    return abnormal
+
+
+def generated_record(text: str, made_by: str, score: float = 1.0) -> Record:
     """Make a generated sentence's record, whose id follows from its text."""
     return {
         "id": f"generated:{hashlib.sha256(text.encode()).hexdigest()[:16]}",
@@ -125,7 +149,7 @@ def generated_record(text: str, made_by: str) -> Record:
         "end": None,
         "duration": None,
         "text": text,
-        "score": 1.0,
+        "score": score,
         "source": made_by,
     }
 
@@ -135,17 +159,18 @@ class _Writer:
 
     def __init__(
         self,
-        llm: Model,
+        llm: LLM,
         prompt: Prompt,
+        domain: Domain,
         pool: list[str],
         options: GenerateSettings,
-        scorer: Scorer | None,
+        judge: _Judge,
         wanted: int,
     ) -> None:
         self._llm, self._prompt, self._pool = llm, prompt, pool
-        self._options, self._scorer = options, scorer
+        self._domain, self._options, self._judge = domain, options, judge
         self._examples = Copies(pool)
-        self._max_tokens = tokens_for(options.max_words)
+        self._max_tokens = tokens_for(options.max_words, pool, llm.length)
         size = min(ROUND_SENTENCES, wanted + wanted // 2 + 8)
         self._per_context = min(options.per_context, size)
         self._contexts = min(size // self._per_context, 16)  # in one round
@@ -185,58 +210,48 @@ class _Writer:
         rounds = self._llm.workers // self._contexts
         if rounds > 1 and number % rounds == 0:
             needed = min(rounds * self._contexts, math.ceil(lacking / self._per_context))
-            list(self._llm.answers(islice(self._batches(number * self._contexts), needed)))
+            list(self._llm.write(islice(self._tasks(number * self._contexts), needed)))
 
     def _rejected(self) -> str:
         counts = ", ".join(f"{n:,} {fate}" for fate, n in self._fates.most_common() if n)
         return f"rejected {counts or 'none'}"
 
     def _round(self, number: int) -> list[str]:
-        batches = islice(self._batches(number * self._contexts), self._contexts)
-        answers = [answer for batch in self._llm.answers(batches) for answer in batch]
+        tasks = islice(self._tasks(number * self._contexts), self._contexts)
+        answers = [answer for batch in self._llm.write(tasks) for answer in batch]
         checked = (whole_sentence(t, self._options.max_words) for t, ended in answers if ended)
         whole = [text for text in checked if text]
         copies = Copies()
         new = [text for text in whole if text not in self._examples and copies.admit(text)]
-        passed = new
-        if self._scorer:
-            scores = self._scorer.scores(new, threshold=self._options.threshold)
-            passed = [text for text in new if scores[text] > self._options.threshold]
+        passed = self._judge(new)
         self._fates["not one whole sentence"] += len(answers) - len(whole)
         self._fates["near-copies"] += len(whole) - len(new)
         self._fates["not abnormal"] += len(new) - len(passed)
         return passed
 
-    def _batches(self, first: int) -> Iterator[WriteBatch]:
-        options, slots = self._options, min(SLOTS, self._per_context)
+    def _tasks(self, first: int) -> Iterator[Writing]:
+        options, texts = self._options, ("",) * self._per_context
         for number in count(first):
-            tokens = self._context(number)
-            cells = len(tokens) + slots * (1 + self._max_tokens)
-            yield WriteBatch(
-                shared=tokens[:-1],
-                texts=(tokens[-1:],) * self._per_context,
-                layout=Layout(cells + -cells % 1024, self._llm.step, sparse=False),
-                slots=slots,
-                max_tokens=self._max_tokens,
-                temperature=options.temperature,
-                seed=(options.seed, number),
-            )
+            seed = (options.seed, number)
+            yield Writing(self._context(number), texts, self._max_tokens, options.temperature, seed)
 
-    def _context(self, number: int) -> Tokens:
+    def _context(self, number: int) -> str:
         options, limit = self._options, self._llm.limit(self._options.context)
         rng = random.Random(f"{options.seed} generate {number}")
         drawn = rng.sample(self._pool, min(options.examples, len(self._pool)))
         examples = list(drawn)
         while examples:
-            text = self._prompt.render(examples=examples, max_words=options.max_words)
-            if len(tokens := self._llm.chat.tokens(text)) + self._max_tokens <= limit:
+            text = self._prompt.render(
+                domain=self._domain, examples=examples, max_words=options.max_words
+            )
+            if self._llm.size(text) + self._max_tokens <= limit:
                 if len(examples) < len(drawn):
                     self._once.note(
                         "examples",
                         f"Only {len(examples)} of {len(drawn)} examples fit in the context of "
                         f"{limit:,} tokens.",
                     )
-                return tokens
+                return text
             examples.remove(max(examples, key=len))
         raise InputError(
             f"{self._prompt.name} does not fit in a context of {limit:,} tokens with even one "

@@ -2,7 +2,7 @@
 
 from .._common.progress import note
 from .._common.records import Record
-from ..sources import in_training, without_derived
+from ..sources import from_stage_three, in_training, without_derived
 
 
 def drop_derived(records: list[Record], stage: str) -> list[Record]:
@@ -10,7 +10,7 @@ def drop_derived(records: list[Record], stage: str) -> list[Record]:
     kept = without_derived(records, stage)
     if scores := _scored(records) - _scored(kept):
         note(f"{stage}: dropped {scores:,} scores of the old summaries. Run `msta label` again.")
-    if count := sum(in_training(record, "generated") for record in records):
+    if count := sum(map(from_stage_three, records)):
         note(
             f"{stage}: dropped {count:,} sentences that were generated from the old scores. "
             "Run `msta generate` again."

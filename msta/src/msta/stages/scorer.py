@@ -1,9 +1,9 @@
-"""Stage II's score for any text: the mean over random contexts of summaries, calibrated."""
+"""The model's score for any text: the mean over random contexts of summaries, calibrated."""
 
-import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from itertools import chain, compress, zip_longest
 from typing import NamedTuple
 
@@ -11,21 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._common.errors import InputError
-from .._common.progress import Once, progress
+from .._common.progress import Once, note, progress
 from .._common.records import Record
-from ..llm.model import Model
+from ..domains import Domain
+from ..llm.protocol import LLM
 from ..prompts import Prompt
 from ..settings import LabelSettings
 from ..sources import in_training
-from .calibration import Blend, Calibration, logit, sigmoid
+from .calibration import Blend, Calibration, auc, logit, sigmoid
 from .question import Example, Question, as_asked, in_blocks
 from .word_odds import WordOdds
 
 HELD_OUT = 64  # summaries of each class, at most, that calibrate and are in no context
 LEAST_SAMPLINGS = 2
-# Calibration takes both classes to be equally common. In an abnormal video, about one caption in
-# three tells of the event: the paper finds 12% of UCF-Crime's, and a third are in such videos.
-PRIOR = math.log(1 / 2)
+EXAMPLES = 12  # in a context, by default: the domain's, and summaries for the rest
+LEAST_JUDGED = 20  # held-out summaries of each class; fewer cannot show that labelling has failed
+LEAST_AUC = 0.65  # on that many, a guess reaches this one time in twenty
 WEIGHTS = (1.0, 1 / 3)  # of the model's log-odds, and of the words'
 CLEAR_ERRORS = 2.5  # a score this many standard errors above a threshold is clearly above it
 
@@ -76,9 +77,12 @@ class Scorer:
     """Scores texts. A text's score does not depend on the others, rounding aside."""
 
     def __init__(
-        self, llm: Model, prompt: Prompt, evidence: Evidence, options: LabelSettings
+        self, llm: LLM, prompt: Prompt, domain: Domain, evidence: Evidence, options: LabelSettings
     ) -> None:
-        self._llm, self._prompt, self._options = llm, prompt, options
+        self._llm, self._prompt, self._domain, self._options = llm, prompt, domain, options
+        bare = prompt.render("caption", domain=domain, examples=[])
+        lacking = max(EXAMPLES - sum(told.text in bare for told in domain.examples), 0)
+        self._count = lacking if options.examples is None else options.examples
         self._words = evidence.words
         self._contexts: list[_Context] = []
         self._pools: list[list[Example]] = []
@@ -88,11 +92,37 @@ class Scorer:
         for abnormal in (True, False):
             pool = [example for example in evidence.examples if example.abnormal == abnormal]
             shuffle(pool)
-            held = min(HELD_OUT, len(pool) // 2) if options.calibrate else 0
+            spare = max(len(pool) // 2, len(pool) - self._count)
+            held = min(HELD_OUT, spare) if options.calibrate else 0
             self._known += pool[:held] or pool[:1]
             self._pools.append(pool[held:])
-        # Calibration on few texts is timid already: with the whole prior, nothing would pass.
-        self._prior = PRIOR * len(self._known) / (2 * HELD_OUT) if options.calibrate else 0.0
+        # Calibration takes both classes to be equally common. On few texts it is timid already:
+        # with the whole prior, nothing would pass.
+        prior = float(logit(np.array(domain.prior))) * len(self._known) / (2 * HELD_OUT)
+        self._prior = prior if options.calibrate else 0.0
+
+    def check(self) -> None:
+        """Stop, or only say so, if nothing tells the classes of unseen summaries apart."""
+        question, known = self._question(0), self._known
+        if not self._options.calibrate:  # none were held out, but a context holds only some
+            unseen = ([e for e in pool if e not in question.examples] for pool in self._pools)
+            known = [example for pool in unseen for example in pool[:HELD_OUT]]
+        abnormal = np.array([example.abnormal for example in known], bool)
+        if min(abnormal.sum(), (~abnormal).sum()) < LEAST_JUDGED:
+            return
+        best = max(auc(odds, abnormal) for odds in self._odds(question, known))
+        if best >= LEAST_AUC:
+            return
+        judges = self._llm.name + (" and the word odds" if self._words else "")
+        message = (
+            f"Labelling has failed: {judges} cannot tell {len(known)} held-out "
+            f"summaries of the two classes apart (AUC {best:.2f}, where chance is 0.5). Check the "
+            "videos' labels, that the captions tell of the events, and that --domain names them; "
+            "or use a larger model."
+        )
+        if self._options.stop:
+            raise InputError(f"{message} To keep such scores, add --no-stop.")
+        note(message)
 
     def scores(
         self, texts: Sequence[str], title: str | None = None, threshold: float | None = None
@@ -165,13 +195,16 @@ class Scorer:
     ) -> list[NDArray[np.float64]]:
         return [self._words(texts, labels)] if self._words else []
 
+    def _odds(self, question: Question, known: list[Example]) -> list[NDArray[np.float64]]:
+        texts = [example.text for example in known]
+        return [question.odds([texts]), *self._other_odds(texts, dict(known))]
+
     def _context(self, sampling: int) -> _Context:
         if sampling == len(self._contexts):
-            options, texts = self._options, [example.text for example in self._known]
-            question = self._question(sampling)
+            options, question = self._options, self._question(sampling)
             blend, odds = Blend([Calibration()]), [np.empty(0)]
             if options.calibrate or options.tolerance:
-                odds = [question.odds([texts]), *self._other_odds(texts, dict(self._known))]
+                odds = self._odds(question, self._known)
             if options.calibrate:
                 abnormal = np.array([example.abnormal for example in self._known])
                 blend = Blend.fit(odds, WEIGHTS[: len(odds)], abnormal)
@@ -184,11 +217,16 @@ class Scorer:
     def _question(self, sampling: int) -> Question:
         options = self._options
         rng = random.Random(f"{options.seed} context {sampling}")
-        drawn = [rng.sample(pool, min(len(pool), options.examples)) for pool in self._pools]
+        drawn = [rng.sample(pool, min(len(pool), self._count)) for pool in self._pools]
         # In pairs of one from each class, so that the first few are balanced however few fit.
         pairs = (rng.sample(pair, 2) for pair in zip_longest(*drawn))
-        examples = [example for pair in pairs for example in pair if example][: options.examples]
-        question = Question(self._llm, self._prompt, examples, options.context)
+        examples = [example for pair in pairs for example in pair if example][: self._count]
+        domain = self._domain
+        if sampling:  # so that contexts differ even if they have no summaries
+            domain = replace(
+                domain, examples=tuple(rng.sample(domain.examples, len(domain.examples)))
+            )
+        question = Question(self._llm, self._prompt, domain, examples, options.context)
         if len(question.examples) < len(examples):
             self._once.note(
                 "examples",

@@ -13,21 +13,20 @@ from .._common.errors import InputError, some
 from .._common.progress import note, progress
 from .._common.records import Record
 from .._common.settings import resolve
-from ..llm.backend import Layout
-from ..llm.chat import Form
-from ..llm.model import Model
-from ..llm.writing import WriteBatch, tokens_for
-from ..prompts import Prompt, built_in_prompt, halves, load_prompt, one_line
-from ..sentences import short_sentences, support, whole_sentence
+from ..domains import Domain
+from ..llm.protocol import LLM, Writing, open_model
+from ..prompts import Prompt, built_in_prompt, load_prompt
+from ..sentences import short_sentences, support, tokens_for, whole_sentence
 from ..settings import SUMMARIZE_PRESETS, SummarizeSettings
-from ..sources import in_training, source, training_captions
+from ..sources import domain_of, in_training, source, training_captions
+from ..texts import halves, one_line
 from .excerpts import most_abnormal, rank, spread
+from .question import Question
 from .reruns import drop_derived
+from .student import texts_by_video
 
 BLOCK_VIDEOS = 256  # batches never span blocks, so that a shard's are those of a whole run
 BATCH_PARTS = 256
-SLOTS = 128
-ROOM = 8192  # cache cells for the parts in progress
 TEMPERATURES = (0.0, 0.7, 1.0)  # one attempt at each
 MIN_SUPPORT = 0.6  # under this, a summary tells of things that its captions do not
 
@@ -54,6 +53,7 @@ def summarize(
     records: Iterable[Record],
     model: str | Path,
     *,
+    domain: str | Path | None = None,
     preset: str = "default",
     prompt: str | Path | None = None,
     cache: str | Path | None = None,
@@ -66,18 +66,27 @@ def summarize(
     options = resolve(SummarizeSettings, SUMMARIZE_PRESETS, preset, settings)
     template = load_prompt("summarize", preset, prompt)
     records = list(records)
-    videos = _videos(training_captions(records))
-    with Model(model, options, cache) as llm:
-        ranking = built_in_prompt("rank.txt").describe() if options.excerpt else None
-        inputs = chain([ranking], ([video.name, video.label, video.lines] for video in videos))
-        written = source("summarize", llm, options, template, inputs)
+    captions, world = training_captions(records), domain_of(records, domain)
+    videos, ranking = _videos(captions), built_in_prompt("label.txt")
+    with open_model(model, options, cache) as llm:
+        own = ([video.name, video.label, video.lines] for video in videos)
+        inputs = chain([ranking.describe() if options.excerpt else None], own)
+        written = source("summarize", llm, options, template, world, inputs)
         copied = json.dumps(json.loads(written) | {"copied": True}, separators=(",", ":"))
         present = [r["source"] for r in records if in_training(r, "summary")]
         if len(present) == len(videos) and set(present) <= {written, copied}:
             return [] if options.shard else records
         mine = [video for video in videos if video.block % llm.shards == llm.shard]
+        max_tokens = tokens_for(options.max_words, [c["text"] for c in captions], llm.length)
+
+        def odds() -> dict[str, float]:
+            classes = (texts_by_video(c for c in captions if c["video_label"] == y) for y in (1, 0))
+            question = Question(llm, ranking, world, [], options.context)
+            return rank(question, next(classes), next(classes), options.ask, options.seed)
+
         for label in (1, 0):
-            _Summarizer(llm, template, options, label).run([v for v in mine if v.label == label])
+            summarizer = _Summarizer(llm, template, world, options, label, max_tokens)
+            summarizer.run([video for video in mine if video.label == label], odds)
     if options.shard:
         return []
     if count := sum(video.copied and bool(video.lines) for video in videos):
@@ -124,12 +133,20 @@ def summary_record(video: str, label: int, text: str, made_by: str) -> Record:
 class _Summarizer:
     """Summarises videos of one class: their parts, then those summaries, until one is left."""
 
-    def __init__(self, llm: Model, prompt: Prompt, options: SummarizeSettings, label: int) -> None:
-        self._llm, self._options, self._label = llm, options, label
-        text = prompt.render("captions", abnormal=bool(label), max_words=options.max_words)
-        self._form = Form(llm.chat, text)
-        self._max_tokens = tokens_for(options.max_words)
-        fixed = len(self._form.shared) + len(self._form.own("")) + self._max_tokens
+    def __init__(
+        self,
+        llm: LLM,
+        prompt: Prompt,
+        domain: Domain,
+        options: SummarizeSettings,
+        label: int,
+        max_tokens: int,
+    ) -> None:
+        self._llm, self._options, self._label, self._max_tokens = llm, options, label, max_tokens
+        self._prompt = prompt.render(
+            "captions", domain=domain, abnormal=bool(label), max_words=options.max_words
+        )
+        fixed = llm.size(self._prompt) + max_tokens
         limit = llm.limit(options.context)
         # Two summaries must fit in a part, or they could never be merged.
         least = 2 * (self._max_tokens + 2)
@@ -140,10 +157,10 @@ class _Summarizer:
             )
         self._room = limit - fixed
 
-    def run(self, videos: list[_Video]) -> None:
+    def run(self, videos: list[_Video], odds: Callable[[], dict[str, float]]) -> None:
         """Replace each video's lines with its summary, or with nothing if none can be had."""
         if self._options.excerpt:
-            self._excerpt(videos)
+            self._excerpt(videos, odds)
         title = f"summarize {'abnormal' if self._label else 'normal'} videos"
         videos = [video for video in videos if video.lines]
         while videos:
@@ -164,20 +181,18 @@ class _Summarizer:
                     videos.append(video)
 
     def _length(self, line: str) -> int:
-        return len(self._llm.vocabulary.tokenize(f"- {line}\n")) + 1
+        return self._llm.length(f"- {line}\n") + 1
 
-    def _excerpt(self, videos: list[_Video]) -> None:
+    def _excerpt(self, videos: list[_Video], odds: Callable[[], dict[str, float]]) -> None:
         budget, length = self._options.excerpt, self._length
         if not self._label:
             for video in videos:
                 video.lines = spread(video.lines, budget, length)
             return
         long = [v for v in videos if len(v.lines) > 1 and sum(map(length, v.lines)) > budget]
-        blocks = [list(block) for _, block in groupby(long, key=lambda video: video.block)]
-        groups = [[line for video in block for line in video.lines] for block in blocks]
-        for block, odds in zip(blocks, rank(self._llm, groups, self._options.context), strict=True):
-            for video in block:
-                video.lines = most_abnormal(video.lines, budget, length, odds)
+        ranked = odds() if long else {}
+        for video in long:
+            video.lines = most_abnormal(video.lines, budget, length, ranked)
 
     def _parts(self, lines: list[str]) -> list[list[str]]:
         pieces = [
@@ -200,7 +215,7 @@ class _Summarizer:
     def _write(self, parts: list[_Part], advance: Callable[[int], None]) -> None:
         for attempt in range(len(TEMPERATURES)):
             groups = list(self._groups([part for part in parts if not part.summary]))
-            answers = self._llm.answers(self._batch(group, attempt) for group in groups)
+            answers = self._llm.write(self._task(group, attempt) for group in groups)
             for group, answer in zip(groups, answers, strict=True):
                 for part, (text, ended) in zip(group, answer, strict=True):
                     sentence = whole_sentence(text, self._options.max_words) if ended else None
@@ -218,13 +233,11 @@ class _Summarizer:
             for i in range(count):
                 yield block[i * len(block) // count : (i + 1) * len(block) // count]
 
-    def _batch(self, parts: list[_Part], attempt: int) -> WriteBatch:
-        form, temperature = self._form, TEMPERATURES[attempt]
-        texts = tuple(form.own("\n".join(f"- {line}" for line in part.lines)) for part in parts)
-        cells = len(form.shared) + max(ROOM, max(map(len, texts)) + self._max_tokens)
-        layout = Layout(cells, self._llm.step, sparse=True)
+    def _task(self, parts: list[_Part], attempt: int) -> Writing:
+        temperature = TEMPERATURES[attempt]
+        texts = tuple("\n".join(f"- {line}" for line in part.lines) for part in parts)
         seed = (self._options.seed, attempt) if temperature else (0,)
-        return WriteBatch(form.shared, texts, layout, SLOTS, self._max_tokens, temperature, seed)
+        return Writing(self._prompt, texts, self._max_tokens, temperature, seed)
 
     def _nearest_caption(self, parts: list[_Part]) -> list[str]:
         """Fall back on the video's own sentence that is closest to what the model tried to say."""
