@@ -78,7 +78,7 @@ class Trainer:
 
     @torch.no_grad()
     def calm_leads(self, detector: Detector, chosen: Sequence[int]) -> tuple[float, float]:
-        """The normal samples' usual lead, and one that they hardly pass, with text or without."""
+        """The calm level of a brief clip, and the ceiling, from normal samples with text or not."""
         normal, leads = [i for i in chosen if not self.samples.listed[i].label], []
         for part in self._batches(normal):
             features, mask, *_ = self.samples.batch(part, self.workers.device)
@@ -87,7 +87,10 @@ class Trainer:
                 found = detector(shown, mask).leads
                 leads.append((found.flatten() if mask is None else found[mask]).cpu().numpy())
         every = np.concatenate(self.workers.gather(leads))
-        return float(np.median(every)), float(np.quantile(every, CEILING_QUANTILE))
+        median, ceiling = np.quantile(every, [0.5, CEILING_QUANTILE]).tolist()
+        # A scene's calm is a mean over busy stretches too. With the median alone, clips would score
+        # higher than their like in a long video, and their threshold would pass nothing there.
+        return (median + ceiling) / 2, ceiling
 
     def _batches(self, chosen: Sequence[int]) -> list[Sequence[int]]:
         count = math.ceil(len(chosen) / self.settings.training.batch)
