@@ -17,6 +17,7 @@ from .motion import NOISE_LEVELS, Values, blur, compared, tangle, without_cuts
 SIZE = 160, 120  # at which flow is found; it is measured at half of that
 SIDE = 138  # of a square of the same area
 NEIGHBOURS = 7  # half-size pixels; about a person
+STIR_LEVELS = 3 * NOISE_LEVELS  # noise passes its usual level somewhere in every picture
 
 
 class Activity:
@@ -39,12 +40,12 @@ class Activity:
         frames, rate = compared(snippet)
         grays = [frame.picture(*SIZE, gray=True) for frame in frames]
         change = np.abs(np.diff(_halved(grays), axis=0))
-        moving = blur(change, 3) > NOISE_LEVELS
-        if not moving.any():  # as in most footage, and flow is the dear part
+        nearby = blur(change, 3)
+        if nearby.max() <= STIR_LEVELS:  # as in most footage, and flow is the dear part
             return np.zeros(ROWS * COLUMNS, np.float32)
         flow = _halved(flow_fields(grays, quick=True)) * np.float32(rate / SIDE)
         flow -= np.median(flow[:, ::4, ::4], axis=(1, 2), keepdims=True)  # the camera's own
-        kept = (flow * moving[..., None])[without_cuts(change.mean(axis=(1, 2)))]
+        kept = (flow * (nearby > NOISE_LEVELS)[..., None])[without_cuts(change.mean(axis=(1, 2)))]
         disorder = np.maximum(tangle(kept, NEIGHBOURS).mean(axis=0), 0)
         return cv2.resize(disorder, (COLUMNS, ROWS), interpolation=cv2.INTER_AREA).ravel()
 
