@@ -118,9 +118,9 @@ def report(out: Path, annotations: Path | None, instead: Path | None = None) -> 
         print(f"Clip AUC {roc_auc_score([video.label for video in videos], highest):.3f}.")
     if spans:
         truth = [frame_labels(video) for video in videos]
-        frames = [rows_to_frames(scores[v.name], v.frames, SNIPPET) for v in videos]
+        frames = [rows_to_frames(scores[v.name], v.frames, v.stride) for v in videos]
         inside = sum(
-            any(own[min(e.peak * SNIPPET + SNIPPET // 2, len(own) - 1)] for e in events[v.name])
+            any(own[min(int((e.peak + 0.5) * v.stride), len(own) - 1)] for e in events[v.name])
             for v, own in zip(videos, truth, strict=True)
         )
         print(

@@ -19,4 +19,6 @@ def open_cache(folder: str | Path | None, name: str) -> Iterator[sqlite3.Connect
         with closing(sqlite3.connect(path, timeout=60)) as database:
             yield database
     except sqlite3.Error as error:
-        raise InputError(f"{path}: {error}. Free some space, or name another --cache.") from None
+        raise InputError(
+            f"{path}: {error}. Free some space, delete it, or name another --cache."
+        ) from None

@@ -77,9 +77,30 @@ def test_only_changed_pictures_are_encoded_and_other_sentences_encode_none(
     assert sum(encoded) == 24
 
 
+@pytest.mark.parametrize(("fps", "first", "end"), [(32, 160, 192), (1, 17, 21)])
+def test_something_brief_in_a_still_scene_is_seen_at_any_rate(
+    scan, write_video, moving, tmp_path, fps, first, end
+):
+    pictures = moving(2 * end, step=0)
+    pictures[first:end, :16, :24] = 255, 128, 0
+    (timeline,) = scan(write_video(tmp_path / "yard.mp4", pictures, fps=fps)).timelines
+    rgb, stride = stored(tmp_path / "out", "rgb"), int(timeline.video.stride)
+    assert stride / fps <= 2
+    assert (rgb[first // stride] != rgb[0]).any()
+
+
+def test_a_change_before_a_pause_is_seen_in_it(scan, write_video, moving, tmp_path):
+    pictures = moving(66, step=0)
+    pictures[64:, :8, :8] = 255, 128, 0
+    times = [*np.arange(65) / 32, 6]
+    scan(write_video(tmp_path / "yard.mp4", pictures, fps=32, times=times))
+    rgb = stored(tmp_path / "out", "rgb")
+    assert (rgb[3] == rgb[0]).all() and (rgb[5] != rgb[0]).any()
+
+
 def test_an_event_has_its_kind_sentence_and_box_in_every_output(tiny_clip, yard, tmp_path):
     words = ["scan", yard, "-o", tmp_path, "--encoder", tiny_clip, "--threshold", 0]
-    words += ["--for", "=a dog"]
+    words += ["--for", "=a dog", "--ignore", "0,96,144,96"]
     CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     with (tmp_path / "events.csv").open(encoding="utf-8-sig", newline="") as file:
         (row,) = csv.DictReader(file)
@@ -88,6 +109,8 @@ def test_an_event_has_its_kind_sentence_and_box_in_every_output(tiny_clip, yard,
     assert event["box"][2] == pytest.approx(float(row["box_width"]), abs=1e-3)
     assert '"kind": "=a dog"' in (tmp_path / "report.html").read_text()
     assert "=a dog" in (tmp_path / "subtitles/yard.events.srt").read_text()
+    still = np.asarray(Image.open(next(tmp_path.glob("report_files/*.jpg"))))
+    assert np.abs(still[-40:, :80] - 128.0).max() < 8 < still[:40, :80].std()
     curves = json.loads((tmp_path / "scores.jsonl").read_text())
     assert 16 <= np.argmax(curves["activity"]) < 20
 
@@ -116,14 +139,17 @@ def test_a_rectangle_however_typed_and_a_mask_however_painted_hide_the_same(yard
     Image.fromarray(white).save(tmp_path / "white.png")
     Image.fromarray(white).convert("1").save(tmp_path / "bits.bmp")
     Image.fromarray(np.dstack([0 * white] * 3 + [white])).save(tmp_path / "layer.png")
+    framed = np.dstack([white] * 3 + [np.pad(np.full((90, 138), 255, np.uint8), 3)])
+    Image.fromarray(framed).save(tmp_path / "framed.png")
     forms = ["40,20,100,40", "(40, 20, 100, 40)", "40 20 100 40", (40, 20, 100, 40)]
     forms += [[(40, 20, 50, 40), "90;20;50;40"], *tmp_path.glob("*.*")]
+    forms += [np.array([40, 20, 100, 40]), tmp_path.glob("white.*")]
     first, *others = (
         next(iter(Footage(yard, 30, read_mask(form)))).picture(144, 96) for form in forms
     )
     plain = next(iter(Footage(yard, 30))).picture(144, 96)
     assert (first[10:30, 20:70] == 128).all() and (first[32:] == plain[32:]).all()
-    assert len(others) == 7 and all((other == first).all() for other in others)
+    assert len(others) == 10 and all((other == first).all() for other in others)
 
 
 @pytest.mark.parametrize(
@@ -203,6 +229,8 @@ def test_the_real_encoder_finds_a_moment_with_the_video_gone(write_video, tmp_pa
     words = ["search", "The Colour RED", str(tmp_path), "--json", "--top", "1"]
     moment = json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
     assert (moment["video"], moment["start"], moment["end"]) == ("wall", 2, 5)
+    with pytest.raises(InputError, match="Write it in English"):
+        msbt.search("cctv footage of 有人摔倒", tmp_path)
 
 
 @pytest.mark.skipif("TGMVAD_DATA" not in os.environ, reason="TGMVAD_DATA is not set")

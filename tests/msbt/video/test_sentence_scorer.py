@@ -14,7 +14,10 @@ from msbt.scoring.sentences import Sentences
 
 SECONDS = 0.5
 SENTENCES = Sentences(
-    {"fire": ["flames", "smoke"], "fight": ["a brawl"]}, ["a street", "a shop"], ["a barbecue"]
+    {"fire": ["flames", "smoke"], "fight": ["a brawl"]},
+    ["a street", "a shop"],
+    ["a barbecue"],
+    ["a flood"],
 )
 NAMES = [text for group in SENTENCES.groups for text in group]
 SCORER = SentenceScorer(SENTENCES, np.eye(len(NAMES), len(NAMES) + 1, dtype=np.float32))
@@ -80,11 +83,18 @@ def test_an_exception_stops_only_what_is_nearer_to_it():
     assert 50 <= event.peak < 60
 
 
+def test_a_picture_that_is_far_nearer_to_another_event_is_not_this_one():
+    flood, brawl = (picture(a_brawl=0.08, a_flood=c) for c in (0.12, 0.1))
+    ((event, _),) = found(video(80, (slice(10, 20), flood, 0.05), (slice(50, 60), brawl, 0.05)))
+    assert 50 <= event.peak < 60
+    assert "an explosion" in Sentences.chosen("a fall").rivals and not Sentences.chosen().rivals
+
+
 @quick
 @given(st.integers(0, 2**32), st.floats(0.03, 20), st.integers(1, 60))
 def test_a_score_is_final_within_two_seconds(seed, seconds, cut):
     chance = np.random.default_rng(seed)
-    whole = {"rgb": 5 * picture() + chance.normal(size=(120, 7)) / 5}
+    whole = {"rgb": 5 * picture() + chance.normal(size=(120, 8)) / 5}
     whole["activity"] = chance.exponential(0.01, (120, 192)) * chance.random((120, 1))
     ahead = SCORER.lookahead(seconds)
     begun = {name: rows[: cut + ahead] for name, rows in whole.items()}
@@ -95,7 +105,7 @@ def test_a_score_is_final_within_two_seconds(seed, seconds, cut):
 
 def test_features_of_another_kind_are_refused():
     with pytest.raises(InputError, match="activity features 192 wide"):
-        SCORER.score(Snippets({"rgb": np.ones((3, 7))}, 1))
+        SCORER.score(Snippets({"rgb": np.ones((3, 8))}, 1))
     with pytest.raises(InputError, match="how long a snippet lasts"):
         SCORER.score(Snippets(video(3).features))
 

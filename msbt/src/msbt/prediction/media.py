@@ -17,6 +17,7 @@ from PIL import Image
 from ..data import row_edges
 from ..scoring.events import stretches
 from ..video.decode import Footage, Frame, VideoError, spread
+from ..video.masks import Mask
 from ..video.sound import Sound
 from ..video.sources import REPORT_MEDIA
 from ..video.writer import SOUND_RATE, Writer
@@ -30,13 +31,19 @@ _CHANGED = "It is not the video that the features describe. Extract it again."
 
 
 def write_media(
-    timeline: Timeline, source: Path, folder: Path, prefix: str, *, whole: bool
+    timeline: Timeline,
+    source: Path,
+    folder: Path,
+    prefix: str,
+    *,
+    whole: bool,
+    mask: Mask | None = None,
 ) -> dict[str, Any]:
     """Write the footage around a video's events, or the `whole` of it, and describe the files.
 
     They are named by `prefix` and a frame's number, so that no name has to fit in an address.
     """
-    video, footage = timeline.video, Footage(source, timeline.video.fps)
+    video, footage = timeline.video, Footage(source, timeline.video.fps, mask)
     at = row_edges(video)
     middles = [at[event.peak_snippet :][:2].mean() for event in timeline.events]
     peaks = [min(int(middle), video.frames - 1) for middle in middles]

@@ -1,6 +1,6 @@
 """`predict`: scores, explained events, subtitles and a report for videos."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -37,7 +37,7 @@ def predict(
     captions: str | Path | None = None,
     annotations: str | Path | None = None,
     only: str | Path | None = None,
-    ignore: "Ignored | Sequence[Ignored]" = (),
+    ignore: "Ignored | Iterable[Ignored]" = (),
     cache: str | Path | None = None,
     encoding: str = "utf-8",
     **settings: Any,
@@ -58,14 +58,14 @@ def predict(
         raise InputError("Give either video files, or --videos with an index of ready features.")
     if only is not None and index is None:
         raise InputError("--only chooses among the videos of an index. Give --videos too.")
-    if ignore and not paths:
-        raise InputError("--ignore needs the video files: ready features cannot be masked.")
     mask = None
     if paths:
         require_video_extra()
         from ..video.masks import read_mask
 
         mask = read_mask(ignore)
+    elif list(ignore if isinstance(ignore, Iterable) else [ignore]):
+        raise InputError("--ignore needs the video files: ready features cannot be masked.")
     found = find_videos(paths) if paths else {}
     named = [
         only,
@@ -116,7 +116,7 @@ def predict(
         spoken = {} if written is None else placed(listed, written)
         scorer.expect(caption["text"] for own in spoken.values() for caption in own)
         timelines = find_timelines(scorer, listed, spoken, chosen)
-        return results.publish(timelines, scorer, chosen, made, failed)
+        return results.publish(timelines, scorer, chosen, made, failed, mask)
 
 
 def _read(index: str | Path | Sequence[Video], encoding: str) -> list[Video]:

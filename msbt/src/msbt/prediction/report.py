@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -15,6 +15,9 @@ from .._common.progress import note, progress
 from ..video.extra import require_video_extra
 from ..video.sources import REPORT_MEDIA
 from .timeline import Timeline, borders
+
+if TYPE_CHECKING:
+    from ..video.masks import Mask
 
 REPORT = "report.html"
 MAX_POINTS = 1200  # of a curve; about the timeline's width in pixels
@@ -27,7 +30,11 @@ _DATA = re.compile(
 
 
 def write_report(
-    timelines: Sequence[Timeline], draft: Path, basis: str, footage: str = "events"
+    timelines: Sequence[Timeline],
+    draft: Path,
+    basis: str,
+    footage: str = "events",
+    mask: "Mask | None" = None,
 ) -> None:
     """Write the page and its footage into a new folder. `basis` says how the threshold was set."""
     ranked = sorted(timelines, key=lambda timeline: -float(timeline.blend.max()))
@@ -38,7 +45,7 @@ def write_report(
     media.mkdir()
     with progress("Report", len(ranked)) as advance:
         for rank, timeline in enumerate(ranked, 1):
-            videos.append(_described(timeline) | _media(timeline, media, str(rank), footage))
+            videos.append(_described(timeline) | _media(timeline, media, str(rank), footage, mask))
             advance(1)
     events = sum(len(timeline.events) for timeline in ranked)
     page = template.render(videos=videos, events=events, basis=basis, **parts)
@@ -64,14 +71,16 @@ def media_at_stake(out: Path, videos: int) -> list[str]:
     return [f"{REPORT_MEDIA}/{name[0]}" for name in there if name and int(name[1]) <= videos]
 
 
-def _media(timeline: Timeline, folder: Path, prefix: str, footage: str) -> dict[str, Any]:
+def _media(
+    timeline: Timeline, folder: Path, prefix: str, footage: str, mask: "Mask | None"
+) -> dict[str, Any]:
     source, whole = timeline.video.source, footage == "whole"
     if source is not None and (whole or (footage == "events" and timeline.events)):
         try:
             require_video_extra()
             from .media import write_media
 
-            return write_media(timeline, source, folder, prefix, whole=whole)
+            return write_media(timeline, source, folder, prefix, whole=whole, mask=mask)
         except InputError as error:
             note(f"The report has no footage of {source}. {error}")
             for begun in folder.glob(f"{prefix}-*"):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .._common.file_sets import files_in
 from .._common.outputs import FolderClaim, FolderKind, Inputs, claim_folder
@@ -19,6 +20,9 @@ from . import outputs
 from .report import REPORT, media_at_stake, report_files, write_report
 from .settings import EventSettings
 from .timeline import ExplainedEvent, Timeline
+
+if TYPE_CHECKING:
+    from ..video.masks import Mask
 
 FEATURES, CAPTIONS = "features", "captions.jsonl"
 # As deep as `features`, so that the sidecars' relative paths to the videos hold in both.
@@ -125,13 +129,14 @@ class Results:
         settings: EventSettings,
         made: Sequence[Path],
         failed: dict[Path, str],
+        mask: "Mask | None",
     ) -> Predicted:
         """Put these results, and the files `made` in `working`, in the place of all before."""
         events = [event for timeline in timelines for event in timeline.events]
         given = settings.threshold
         basis = scorer.basis if given is None else f"The threshold was given as {given}."
         with self.claim.replacing() as draft:
-            write_report(timelines, draft, basis, settings.footage)
+            write_report(timelines, draft, basis, settings.footage, mask)
             outputs.write_scores(timelines, draft / "scores.jsonl")
             outputs.write_events(timelines, scorer.modalities, draft / "events.csv")
             outputs.write_explanations(events, draft / "explanations.jsonl")

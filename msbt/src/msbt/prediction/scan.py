@@ -1,19 +1,20 @@
 """`scan`: what `predict` writes, from sentences alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._common.errors import InputError
+from .._common.lists import several
 from .._common.records import Record, check_records, read_records
 from .._common.settings import resolve
 from ..data.annotations import read_annotations
 from ..data.ground_truth import mark_videos
 from ..modalities import ACTIVITY, RGB
-from ..scoring.sentence_scorer import SentenceScorer
+from ..scoring.sentence_scorer import AHEAD, SentenceScorer
 from ..scoring.sentences import Sentences, Texts
 from ..video.extra import require_video_extra
-from ..video.settings import ExtractSettings
+from ..video.settings import LONGEST, ExtractSettings
 from ..video.sources import Paths, find_videos
 from .inputs import extracted, shared
 from .matching import of_files, within
@@ -33,7 +34,7 @@ def scan(
     events: Texts = (),
     normal: Texts = (),
     sentences: str | Path | Iterable[Record] | None = None,
-    ignore: "Ignored | Sequence[Ignored]" = (),
+    ignore: "Ignored | Iterable[Ignored]" = (),
     annotations: str | Path | None = None,
     cache: str | Path | None = None,
     encoding: str = "utf-8",
@@ -52,7 +53,7 @@ def scan(
     require_video_extra()
     from ..video.masks import read_mask
 
-    paths = [Path(videos)] if isinstance(videos, str | Path) else list(map(Path, videos))
+    paths = [Path(path) for path in several(videos)]
     found, mask = find_videos(paths), read_mask(ignore)
     named = [*within(annotations), *(mask.files if mask else ()), *filter(Path.is_dir, paths)]
     dataset = sentences if isinstance(sentences, str | Path) else None
@@ -74,7 +75,7 @@ def scan(
         listed, failed = extracted(backbones, found, results.working, extraction, mask)
         scorer = SentenceScorer(wanted, vectors)
         timelines = find_timelines(scorer, mark_videos(listed, truths), {}, chosen)
-        return results.publish(timelines, scorer, chosen, feature_files(listed), failed)
+        return results.publish(timelines, scorer, chosen, feature_files(listed), failed, mask)
 
 
 def _records(given: str | Path | Iterable[Record] | None, encoding: str) -> list[Record] | None:
@@ -94,4 +95,6 @@ def _backbones(settings: ExtractSettings, *, spare: bool) -> "dict[str, Backbone
             f"The model {settings.rgb!r} is no image-text encoder. Name one such as SigLIP or CLIP."
         )
     encoder, activity = load_backbone(RGB, settings), Activity()
+    for backbone in encoder, activity:  # at a frame a second, 16 would hide a whole event
+        backbone.identity = backbone.identity | {LONGEST: AHEAD}
     return {RGB: Sparing(encoder, activity) if spare else encoder, ACTIVITY: activity}

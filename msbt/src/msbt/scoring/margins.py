@@ -10,6 +10,7 @@ Values = NDArray[np.float32]
 
 NEAREST = 4  # normal sentences that count: a street is judged against streets, not offices
 POINTS = 100  # margins are in hundredths of a cosine
+RIVALS_LEAD = 3  # points; two wordings of one event differ by less
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Bank:
     @property
     def kinds(self) -> int:
         """How many kinds of event there are."""
-        return len(self.sizes) - 2
+        return len(self.sizes) - 3
 
     def cosines(self, pictures: Values) -> list[Values]:
         """For each group, (pictures, sentences), in points."""
@@ -31,11 +32,12 @@ class Bank:
         return np.split(every, np.cumsum(self.sizes)[:-1], axis=1)
 
     def compare(self, pictures: Values) -> tuple[Values, Values]:
-        """Each kind's margins, (pictures, kinds), over normal and over excepted sentences."""
-        *events, normal, excepted = self.cosines(pictures)
+        """Margins, (pictures, kinds), over the normal sentences and over those that bar an event."""
+        *events, normal, excepted, rivals = self.cosines(pictures)
         # The nearer half, since a kind's sentences may tell of different places.
         kinds = np.stack([_nearest(own, max(own.shape[1] // 2, NEAREST)) for own in events], axis=1)
-        passed = excepted.max(axis=1, keepdims=True, initial=-np.inf)
+        barring = np.concatenate([excepted, rivals - RIVALS_LEAD], axis=1)
+        passed = barring.max(axis=1, keepdims=True, initial=-np.inf)
         return kinds - _nearest(normal, NEAREST)[:, None], kinds - passed
 
     def margins(self, pictures: Values) -> Values:

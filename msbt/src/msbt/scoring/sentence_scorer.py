@@ -69,9 +69,9 @@ class SentenceScorer:
 
     def _what(self, pictures: Values) -> tuple[Values, Values]:
         """Each kind's evidence above the bar, and the most that activity can raise it to."""
-        margins, over_excepted = self.bank.compare(pictures)
+        margins, over_barring = self.bank.compare(pictures)
         evidence = margins - (margins - CLEAR).clip(0) / 2 - np.float32(bar(self.bank.kinds))
-        return evidence, STEEP * np.minimum(margins - UNLIKE, over_excepted)
+        return evidence, STEEP * np.minimum(margins - UNLIKE, over_barring)
 
     def _explain(self, snippets: Snippets, scores: Scores, event: Event) -> Explanation:
         # All of the event names its kind: at the peak, the picture is often a blur.

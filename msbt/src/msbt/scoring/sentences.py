@@ -3,7 +3,7 @@
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 
 from .._common.errors import InputError, some
@@ -21,11 +21,15 @@ MOST_OF_A_KIND, MOST_OF_A_CLASS, MOST_KINDS = 32, 96, 200
 
 @dataclass(frozen=True)
 class Sentences:
-    """Sentences for each kind of event, for calm scenes, and for what is to pass as normal."""
+    """Sentences for each kind of event, for calm scenes, and for what is to pass as normal.
+
+    `rivals` tell of events that are not looked for, so that an explosion is not taken for a fall.
+    """
 
     events: dict[str, list[str]]
     normal: list[str]
     excepted: list[str]
+    rivals: list[str] = field(default_factory=list)
 
     @classmethod
     def chosen(
@@ -42,12 +46,14 @@ class Sentences:
         if max(len(kinds), len(excepted)) > MOST_KINDS:
             raise InputError(f"At most {MOST_KINDS} kinds of event, and of exception, are taken.")
         calm = [text for text in built_in["normal"] + calm if text.casefold() not in wanted]
-        return cls(kinds or built_in["events"], calm, excepted)
+        rivals = [text for own in built_in["events"].values() for text in own]
+        rivals *= bool(kinds) and records is None  # a dataset words its events in other ways
+        return cls(kinds or built_in["events"], calm, excepted, rivals)
 
     @property
     def groups(self) -> list[list[str]]:
-        """Each kind's sentences, then the normal ones, then the excepted ones."""
-        return [*self.events.values(), self.normal, self.excepted]
+        """Each kind's sentences, then the normal ones, the excepted ones and the rivals."""
+        return [*self.events.values(), self.normal, self.excepted, self.rivals]
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -65,6 +71,8 @@ def clean(texts: Texts, title: str) -> list[str]:
     cleaned = [" ".join(text.split()) for text in ([texts] if isinstance(texts, str) else texts)]
     if not all(any(map(str.isalnum, text)) for text in cleaned):
         raise InputError(f'{title} has no words. Give a phrase, such as "a person falling down".')
+    if any("\ud800" <= letter <= "\udfff" for text in cleaned for letter in text):
+        raise InputError(f"{title} is not in this terminal's encoding. Type it as UTF-8.")
     if any(len(text) > MAX_TEXT for text in cleaned):
         raise InputError(f"{title} has over {MAX_TEXT:,} characters. Give a short phrase.")
     return list(dict.fromkeys(cleaned))

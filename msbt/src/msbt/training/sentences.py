@@ -27,7 +27,7 @@ def sentence_bank(
     device: str | None = None,
     cache: str | Path | None = None,
 ) -> Bank | None:
-    """The vectors of the dataset's kinds of event, or of the built-in ones if it names none.
+    """The vectors of generated sentences that name kinds or stand alone, or else the built-in ones.
 
     None unless they are wanted, and all the videos' RGB features are an image-text encoder's.
     """
@@ -39,16 +39,17 @@ def sentence_bank(
     if not (asked or (named is None and settings.text.sentences)):
         return None
     extractor = known[0].features[RGB].extractor if all(RGB in v.features for v in known) else None
-    kinds = [r for r in records or () if r["kind"] == "generated"]
-    kinds = kinds if any(record.get("event") for record in kinds) else []
+    generated = [record for record in records or () if record["kind"] == "generated"]
+    alone = bool(generated) and len(generated) == len(records or ())
+    own = generated if alone or any(record.get("event") for record in generated) else None
     try:
         if extractor and matches_sentences(extractor):
             feature_widths(known, [RGB])  # refuses features of several encoders
-            chosen = Sentences.chosen(records=kinds or None)
+            chosen = Sentences.chosen(records=own)
             vectors = embed_sentences(chosen.texts, extractor, device=device, cache=cache)
             return Bank(vectors, chosen.sizes)
-    except InputError as error:
-        if asked or kinds:
+    except (InputError, OSError) as error:
+        if asked or alone:
             raise
         note(f"Training without sentences. {error}")
     if asked:

@@ -54,8 +54,11 @@ class Footage:
     frames come, and the other attributes hold once the first has. A `mask` blanks its parts.
     """
 
-    def __init__(self, path: Path, fps: float, mask: Mask | None = None) -> None:
+    def __init__(
+        self, path: Path, fps: float, mask: Mask | None = None, longest: float = math.inf
+    ) -> None:
         self.path, self.mask = path, mask
+        self.longest = longest  # seconds that a snippet may last
         self.fps = fps
         self.timed = False  # whether `fps` is the video's own
         self.aspect = 1.0  # width over height, as displayed
@@ -78,6 +81,11 @@ class Footage:
             raise unreadable(error) from None
         if not self.count:
             raise VideoError("It holds no frame that can be decoded.")
+
+    @property
+    def stride(self) -> int:
+        """The frames of a snippet: 16, or as few as 2 if that many would last too long."""
+        return max(int(min(SNIPPET, self.longest * self.fps)), 2)
 
     @property
     def pixels(self) -> int:
@@ -218,7 +226,7 @@ def spread(count: int, length: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Snippet:
-    """16 consecutive frames from `first` on; fewer only if the whole video is shorter."""
+    """A stride of consecutive frames from `first` on; fewer only if the whole video is shorter."""
 
     footage: Footage
     first: int
@@ -231,11 +239,16 @@ class Snippet:
 
 
 def snippets(footage: Footage) -> Iterator[Snippet]:
-    """A snippet for every 16 frames. The last reaches back, since padding would look like calm."""
+    """A snippet for every stride. The last reaches back, since padding would look like calm."""
     recent: deque[Frame] = deque(maxlen=SNIPPET)
+
+    def latest() -> Snippet:
+        frames = list(recent)[-footage.stride :]
+        return Snippet(footage, footage.count - len(frames), frames)
+
     for frame in footage:
         recent.append(frame)
-        if footage.count % SNIPPET == 0:
-            yield Snippet(footage, footage.count - SNIPPET, list(recent))
-    if footage.count % SNIPPET:
-        yield Snippet(footage, footage.count - len(recent), list(recent))
+        if footage.count % footage.stride == 0:
+            yield latest()
+    if footage.count % footage.stride:
+        yield latest()

@@ -1,5 +1,6 @@
 """`extract`: RGB, flow and audio features for every 16 frames, from one pass over each video."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from .._common.outputs import claim_store
 from .._common.progress import note, progress
 from .._common.settings import resolve
 from .extra import require_video_extra
-from .settings import EXTRACT_PRESETS, ExtractSettings
+from .settings import EXTRACT_PRESETS, LONGEST, ExtractSettings
 from .sources import Paths, find_videos
 
 if TYPE_CHECKING:
@@ -96,7 +97,8 @@ def _fill(
             }:
                 due[name] = lacking
             advance(1)
-    footage = {name: Footage(videos[name], settings.fps, mask) for name in due}
+    longest = min(backbone.identity.get(LONGEST, math.inf) for backbone in backbones.values())
+    footage = {name: Footage(videos[name], settings.fps, mask, longest) for name in due}
     encoders = {modality: _Rows(backbone) for modality, backbone in backbones.items()}
 
     def prepare(name: str) -> Iterator[Batch]:

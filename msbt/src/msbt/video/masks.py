@@ -2,8 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,6 +22,7 @@ Flags = NDArray[np.bool_]
 
 BLANK = 128  # what the models see instead
 _NUMBER = r"[+-]?\d*\.?\d+%?"
+_PAINT = "Paint what to ignore white, and all the rest black."
 _FORMS = "Give a mask image, or X,Y,W,H in whole pixels from the top left corner."
 
 
@@ -59,11 +62,12 @@ class Mask:
         return drawn
 
 
-def read_mask(ignore: Ignored | Sequence[Ignored]) -> Mask | None:
+def read_mask(ignore: Ignored | Iterable[Ignored]) -> Mask | None:
     """The mask of one part or several; None if there is none."""
-    if isinstance(ignore, str | Path) or any(isinstance(part, int | float) for part in ignore):
-        return Mask([ignore])  # type: ignore[list-item]
-    return Mask(ignore) if ignore else None  # type: ignore[arg-type]
+    parts: list[Any] = [ignore] if isinstance(ignore, str | Path) else list(ignore)
+    if any(isinstance(part, Real) for part in parts):
+        parts = [parts]
+    return Mask(parts) if parts else None
 
 
 class MaskedFrame(Frame):
@@ -99,7 +103,7 @@ def _spelt(numbers: Sequence[int]) -> str:
 
 
 def _marked(path: Path) -> Flags:
-    """What is painted on a transparent image, or else what is not black."""
+    """What is white on black, or else what is painted on a transparent image."""
     try:
         with Image.open(path, formats=IMAGE_FORMATS) as image:
             check_size(*image.size)
@@ -108,18 +112,13 @@ def _marked(path: Path) -> Flags:
         cause = getattr(error, "strerror", None) or "it is no image that can be used"
         raise InputError(f"--ignore {path}: {cause}. {_FORMS}") from None
     marked, light = pixels[..., 3] >= 128, pixels[..., :3].max(axis=-1)
-    if marked.all():
-        if np.mean((light > 32) & (light < 224)) > 0.1:
-            raise InputError(
-                f"--ignore {path} is a picture, not a mask. Paint what to ignore white, and all "
-                "the rest black."
-            )
-        marked = light >= 128
+    if marked.all() or ((light[marked] >= 128).any() and (light[marked] <= 32).any()):
+        if np.mean((light[marked] > 32) & (light[marked] < 224)) > 0.1:
+            raise InputError(f"--ignore {path} is a picture, not a mask. {_PAINT}")
+        marked &= light >= 128
     if marked.all() or not marked.any():
-        raise InputError(
-            f"--ignore {path} marks {'all' if marked.any() else 'none'} of the picture. Paint what "
-            "to ignore white, and all the rest black."
-        )
+        share = "all" if marked.any() else "none"
+        raise InputError(f"--ignore {path} marks {share} of the picture. {_PAINT}")
     return marked
 
 

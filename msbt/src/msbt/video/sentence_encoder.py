@@ -1,6 +1,8 @@
 """Sentences as vectors in the space of an image-text encoder's pictures. No video extra needed."""
 
 import hashlib
+import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from ..models.pretrained import loading, pretrained
 from .weights import model_identity
 
 BATCH = 16
+MOST_UNREAD = 0.25  # share of a text's tokens that may be unknown, or bare bytes
 
 
 def reads_sentences(name: str) -> bool:
@@ -56,7 +59,7 @@ def embed_sentences(
         database.execute("CREATE TABLE IF NOT EXISTS vectors_1 (key TEXT PRIMARY KEY, vector BLOB)")
         query = "SELECT vector FROM vectors_1 WHERE key = ?"
         found = {text: database.execute(query, (key,)).fetchone() for text, key in keys.items()}
-        known = {text: row[0] for text, row in found.items() if row}
+        known = {text: row[0] for text, row in found.items() if row and _is_unit(row[0])}
         if new := [text for text in keys if text not in known]:
             for text, vector in _encoded(new, extractor, device):
                 known[text] = vector.astype("<f4").tobytes()
@@ -65,6 +68,12 @@ def embed_sentences(
                         "REPLACE INTO vectors_1 VALUES (?, ?)", (keys[text], known[text])
                     )
     return np.stack([np.frombuffer(known[text], "<f4") for text in texts])
+
+
+def _is_unit(stored: bytes) -> bool:
+    return len(stored) % 4 == 0 and math.isclose(
+        np.linalg.norm(np.frombuffer(stored, "<f4")), 1, abs_tol=1e-3
+    )
 
 
 def _encoded(
@@ -103,7 +112,9 @@ def _encoded(
 
 def _check(texts: Sequence[str], tokens: torch.Tensor, tokenizer: Any) -> None:
     for text, row in zip(texts, tokens.tolist(), strict=True):
-        if not any(map(str.isalnum, tokenizer.decode(row, skip_special_tokens=True))):
+        pieces = tokenizer.convert_ids_to_tokens([i for i in row if i != tokenizer.pad_token_id])
+        unread = [p for p in pieces if p == tokenizer.unk_token or re.fullmatch("<0x..>", p)]
+        if len(unread) > MOST_UNREAD * len(pieces):
             raise InputError(
                 f"The encoder cannot read {shown(text)}. Write it in English, or use an encoder "
                 "that knows its language."

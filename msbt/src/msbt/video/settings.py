@@ -8,6 +8,7 @@ from .._common.settings import Presets, setting
 from ..modalities import ACTIVITY, parse_modalities
 
 SNIPPET = 16  # frames
+LONGEST = "longest_snippet"  # in an extractor's identity: seconds, if slow footage has fewer frames
 MODALITIES = ("rgb", "flow", "audio")
 ENCODER = "google/siglip-base-patch16-224"
 STORED = (*MODALITIES, ACTIVITY)

@@ -11,11 +11,15 @@ from .activity import Activity
 from .backbones import Backbone
 from .decode import Footage, Snippet
 
+Glance = NDArray[np.int16]
+
 GLANCE = 64, 48  # the size at which pictures are compared: noise averages out, a person remains
 NOISE_LEVELS, NOISE_SHARE = 16, 0.004  # of 255, and of the picture
 # Seconds that a wholly new picture waits. One that differs in a hundredth waits ten times as long.
 PATIENCE = 0.8
 CALMEST, BUSIEST = -1.0, 1.5  # surges of activity, which make the wait e times shorter each
+# Nothing waits if this share of the picture changes at once, and so many times more than of late.
+SUDDEN_SHARE, SUDDEN_RATIO, LATELY = 0.015, 3, 10.0  # the last is seconds
 
 
 class Sparing:
@@ -34,7 +38,7 @@ class Sparing:
     def prepare(self, snippet: Snippet) -> NDArray[Any]:
         """The encoder's input for this snippet, or the last one again."""
         if self._scene is None or self._scene.footage is not snippet.footage:
-            self._scene = _Scene(snippet.footage, len(snippet.frames) / snippet.footage.fps)
+            self._scene = _Scene(snippet.footage)
         if self._scene.is_due(snippet, self.activity.prepare(snippet)):
             self._input = self.encoder.prepare(snippet)
         return self._input
@@ -45,20 +49,30 @@ class Sparing:
 
 
 class _Scene:
-    def __init__(self, footage: Footage, seconds: float) -> None:
-        self.footage, self.calm = footage, CalmLevel(seconds)
-        self.seen: NDArray[np.int16] | None = None
-        self.waited = 0.0
+    def __init__(self, footage: Footage) -> None:
+        self.footage, self.calm = footage, CalmLevel(footage.stride / footage.fps)
+        self.encoded: Glance | None = None
+        self.before: Glance | None = None
+        self.waited, self.jumps = 0.0, math.inf  # until two snippets say what is usual
 
     def is_due(self, snippet: Snippet, activity: NDArray[Any]) -> bool:
         glance = snippet.frames[len(snippet.frames) // 2].picture(*GLANCE).astype(np.int16)
         surge = float(self.calm.surges(activity[None]).clip(CALMEST, BUSIEST)[0])
-        if self.seen is not None:
+        before, self.before = self.before, glance
+        if self.encoded is not None and before is not None:
             # Against the last picture encoded, not the last seen, so that a slow change adds up.
-            changed = float((np.abs(glance - self.seen).max(axis=-1) > NOISE_LEVELS).mean())
+            changed, jump = _changed(glance, self.encoded), _changed(glance, before)
+            sudden = min(changed, jump) > max(SUDDEN_SHARE, SUDDEN_RATIO * self.jumps)
+            faded = self.jumps * math.exp(-self.calm.seconds / LATELY)
+            self.jumps = max(jump, faded) if math.isfinite(faded) else jump
+            paused = snippet.frames[0] is snippet.frames[-1]  # the rest of a pause never comes here
             if changed > NOISE_SHARE:
                 self.waited += math.sqrt(changed) * math.exp(surge) * self.calm.seconds
-            if self.waited < PATIENCE:
+            if changed <= NOISE_SHARE or not (sudden or paused or self.waited >= PATIENCE):
                 return False
-        self.seen, self.waited = glance, 0.0
+        self.encoded, self.waited = glance, 0.0
         return True
+
+
+def _changed(a: Glance, b: Glance) -> float:
+    return float((np.abs(a - b).max(axis=-1) > NOISE_LEVELS).mean())

@@ -21,7 +21,7 @@ from .backbones import Backbone
 from .decode import Footage
 from .masks import Mask
 from .owned import is_own_feature, own_sidecar
-from .settings import SNIPPET, STORED, VideoSettings
+from .settings import STORED, VideoSettings
 from .sources import name_videos
 from .stamps import DECODER, Stamp
 
@@ -157,7 +157,7 @@ class Store:
             sidecar = Sidecar(
                 footage.count,
                 footage.fps,
-                SNIPPET,
+                footage.stride,
                 backbone.identity,
                 footage.path,
                 self._stamp(footage, backbone),
