@@ -84,7 +84,7 @@ def test_an_exception_stops_only_what_is_nearer_to_it():
 
 
 def test_a_picture_that_is_far_nearer_to_another_event_is_not_this_one():
-    flood, brawl = (picture(a_brawl=0.08, a_flood=c) for c in (0.12, 0.1))
+    flood, brawl = (picture(a_brawl=0.08, a_flood=c) for c in (0.12, 0.09))
     ((event, _),) = found(video(80, (slice(10, 20), flood, 0.05), (slice(50, 60), brawl, 0.05)))
     assert 50 <= event.peak < 60
     assert "an explosion" in Sentences.chosen("a fall").rivals and not Sentences.chosen().rivals

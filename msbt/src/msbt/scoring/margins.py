@@ -10,7 +10,7 @@ Values = NDArray[np.float32]
 
 NEAREST = 4  # normal sentences that count: a street is judged against streets, not offices
 POINTS = 100  # margins are in hundredths of a cosine
-RIVALS_LEAD = 3  # points; two wordings of one event differ by less
+RIVALS_LEAD = 2  # points; two wordings of one event differ by less
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Bank:
         return np.split(every, np.cumsum(self.sizes)[:-1], axis=1)
 
     def compare(self, pictures: Values) -> tuple[Values, Values]:
-        """Margins, (pictures, kinds), over the normal sentences and over those that bar an event."""
+        """Margins, (pictures, kinds), over normal sentences and over those that bar an event."""
         *events, normal, excepted, rivals = self.cosines(pictures)
         # The nearer half, since a kind's sentences may tell of different places.
         kinds = np.stack([_nearest(own, max(own.shape[1] // 2, NEAREST)) for own in events], axis=1)
