@@ -27,10 +27,10 @@ from ._common.text_files import parse_json, read_text
 from .integrity import changed_files, is_finite, zeroed_files
 from .modalities import RGB, SENTENCES, TEXT
 from .models.detector import Detector, Scaler
+from .models.margins import Bank
 from .models.phrases import Phrases
 from .models.precision import choose_device
 from .models.text import TextEncoder
-from .scoring.margins import Bank
 from .settings import Settings, fit_settings
 
 FORMAT = 3

@@ -10,9 +10,9 @@ from scipy.special import expit
 from .._common.errors import InputError
 from ..data.features import SNIPPETS_AT_ONCE
 from ..modalities import ACTIVITY, RGB, TEXT
+from ..models.margins import Bank, Values, bar
 from .activity import COLUMNS, PAST, ROWS, CalmLevel, where
 from .events import Event
-from .margins import Bank, Values, bar
 from .scorer import Explanation, Scores, Snippets
 from .sentences import Sentences
 

@@ -12,7 +12,7 @@ from .._common.records import Record
 from ..data import Video, captions_by_video, feature_widths, records_by_video
 from ..data.durations import timed_by_captions
 from ..modalities import RGB, SENTENCES, TEXT, parse_modalities
-from ..scoring.margins import Bank
+from ..models.margins import Bank
 from ..settings import Settings
 from .folds import held_out
 from .screening import weak_modalities

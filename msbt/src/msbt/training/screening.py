@@ -15,7 +15,7 @@ from ..data import Video
 from ..data.features import SNIPPETS_AT_ONCE
 from ..evaluation.metrics import auc
 from ..modalities import TEXT
-from ..scoring.margins import Bank
+from ..models.margins import Bank
 from .folds import scene_of
 from .sentences import read_modality
 

@@ -12,7 +12,7 @@ from .._common.progress import note
 from .._common.records import Record
 from ..data import Video, feature_widths, load_features
 from ..modalities import RGB, SENTENCES, parse_modalities
-from ..scoring.margins import Bank, bar
+from ..models.margins import Bank, bar
 from ..scoring.sentences import Sentences
 from ..settings import Settings
 from ..video.sentence_encoder import embed_sentences, matches_sentences
