@@ -13,6 +13,7 @@ from .configs import VIDEOS, WITH_TEXT, run
         ('[fit]\nmodalities = "Text + flow"', "flow", True),
         ('[fit]\nmodalities = "audio;rgb"', "audio,rgb", False),
         ('[fit]\nmodalities = "text"', "flow", True),
+        ('[fit]\nmodalities = "flow,sentences"', "flow,rgb", False),
         ('[fit]\nmodalities = "rgb"\n[extract]\nmodalities = "rgb+flow"', "rgb,flow", False),
     ],
 )
@@ -58,7 +59,7 @@ def test_a_mistake_is_named_before_any_step_starts(write_site, tmp_path, old, ne
 
 
 def test_a_file_saved_on_windows_reads_as_the_clean_one(tmp_path):
-    (tmp_path / "a.toml").write_text(CONFIG)
-    typed = "\ufeff" + CONFIG.replace("\n", "\r\n").replace("[data]", "[Data]")
-    (tmp_path / "b.toml").write_bytes(typed.replace("verify", "Verify").encode())
+    (tmp_path / "a.toml").write_text(clean := CONFIG + "text_epochs = 2\n")
+    typed = "\ufeff" + clean.replace("\n", "\r\n").replace("[data]", "[Data]")
+    (tmp_path / "b.toml").write_bytes(typed.replace("text_epochs", "Text-Epochs").encode())
     assert read_config(tmp_path / "b.toml") == read_config(tmp_path / "a.toml")

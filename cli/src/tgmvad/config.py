@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from msbt.evaluation.settings import EvalSettings
-from msbt.modalities import TEXT, parse_modalities
+from msbt.modalities import RGB, SENTENCES, TEXT, parse_modalities
 from msbt.prediction.settings import PREDICT_PRESETS, PredictSettings
 from msbt.settings import Settings, fit_settings
 from msbt.video import settings as video
@@ -168,7 +168,7 @@ def _config(document: dict[str, Any], stem: str) -> Config:
 def _extracted(extracting: Mapping[str, Any], wanted: list[str] | None) -> list[str]:
     """The modalities to extract: those that [extract] names, or else those that [fit] uses."""
     offered = parse_modalities(extracting.get("modalities", video.ExtractSettings.modalities))
-    needed = [name for name in wanted or () if name != TEXT]
+    needed = parse_modalities(RGB if n == SENTENCES else n for n in wanted or () if n != TEXT)
     for name in needed:
         if name not in offered:
             raise InputError(f"[fit] uses {name}, which is not extracted. {suggest(name, offered)}")

@@ -13,12 +13,13 @@ from msbt.data.videos import is_index
 from msbt.video.owned import is_own_captions
 from msta.domains import load_domain
 from msta.llm.files import parts_of
-from msta.llm.protocol import check_model
+from msta.llm.opening import check_model
 from msta.settings import MachineSettings
 
 from ._common.errors import InputError, some
 from ._common.outputs import FolderKind
 from ._common.records import is_dataset
+from ._common.settings import resolve
 from .config import Config, each
 from .steps import Output, Steps, claim_steps
 
@@ -81,7 +82,10 @@ def check_inputs(plan: Config, config: str | Path) -> None:
             )
     for stage in plan.stages:
         own = plan.steps[stage]
-        check_model(own["model"], MachineSettings(server=own.get("server")))
+        # A stage that has run before may well be skipped, and then needs no server.
+        if not (own.get("server") and output_paths(plan)[stage].exists()):
+            reach = {key: own[key] for key in ("server", "timeout") if key in own}
+            check_model(own["model"], resolve(MachineSettings, {"": {}}, "", reach))
         if "domain" in own:
             load_domain(own["domain"])
 

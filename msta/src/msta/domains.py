@@ -155,7 +155,8 @@ def _domain(name: str, given: Mapping[str, Any]) -> Domain:
     if not isinstance(prior, float) or not 0 < prior < 1:
         raise InputError(f"prior is {shown(prior)}. Write a share above 0 and under 1, as in 0.3.")
     events = _phrases(table["events"], "events")
-    normal = _phrases(table["normal"], "normal") if table.get("normal") else CALM
+    calm = [phrase for phrase in CALM if not any(phrase in event.lower() for event in events)]
+    normal = _phrases(table.get("normal") or calm, "normal")
     if both := {e.lower() for e in events} & {phrase.lower() for phrase in normal}:
         raise InputError(f"{shown(min(both))} is both an event and normal. Keep it in one list.")
     examples = tuple(_told(table, "examples", ("text",), events))
@@ -209,4 +210,6 @@ def _told(
         if event and event not in events:
             raise InputError(f"{shown(event)}{where} is not in events. {suggest(event, events)}")
         captions = _phrases(own["captions"], "captions") if "captions" in own else ()
-        yield Told(_phrase(own["text"], "text"), event, captions)
+        text = _phrase(own["text"], "text")
+        # An example is shown as a caption is, with no full stop.
+        yield Told(text if captions else text.rstrip(". \u3002") or text, event, captions)

@@ -40,7 +40,8 @@ _BROKEN = re.compile(
 # everyday words of other languages.
 _ENGLISH = re.compile(
     r"\b(?:the|and|with|that|this|from|they|their|his|you|your|here|what|cannot|can't|i'm|sorry"
-    r"|please|because|an? (?:man|woman|person|ai))\b",
+    r"|please|because|into|people|two|i (?:see|can|am|will|think|don't)|^(?:sure|okay|certainly"
+    r"|unfortunately|let's)|an? (?:man|woman|person|ai))\b",
     re.IGNORECASE,
 )
 # The model talking to us rather than about the video.

@@ -55,6 +55,11 @@ def test_every_stage_follows_the_domain_that_the_first_was_given(
     assert str(tmp_path) not in card + json.dumps(records)
 
 
+def test_the_card_names_no_domain_that_the_prompts_did_not_follow(deeds, teller, tmp_path):
+    msta.push(msta.summarize(deeds, preset="paper", **teller), "me/data", dry_run=tmp_path)
+    assert "Abnormal means" not in (tmp_path / "README.md").read_text()
+
+
 def test_a_changed_domain_labels_again_and_its_prior_moves_the_scores(deeds, teller, saved):
     records = msta.summarize(deeds, **teller)
     for prior in (0.1, 0.9):
@@ -63,6 +68,16 @@ def test_a_changed_domain_labels_again_and_its_prior_moves_the_scores(deeds, tel
             msta.label(records, domain=saved(f"{FARM}prior = {prior}"), **teller),
         )
     assert before[0]["score"] < records[0]["score"]
+
+
+def test_an_event_takes_the_place_of_a_stock_phrase_and_examples_of_both_classes_are_shown(saved):
+    text = 'scene = "rails"\nevents = ["a person walking on the tracks"]\n'
+    domain = load_domain(saved(text + 'examples = [{text = "A train waits."}]'))
+    assert "a person walking" not in domain.normal
+    prompt = built_in_prompt("imagine.txt").render(
+        "topic", domain=domain, abnormal=False, max_words=9
+    )
+    assert "Caption: A train waits.\n" in prompt
 
 
 def test_a_file_saved_on_windows_reads_as_the_clean_one(saved):

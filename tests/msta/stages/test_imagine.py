@@ -88,6 +88,12 @@ def test_a_normal_sentence_may_share_a_thing_with_an_event_but_no_deed(text, sha
     assert (text in EventWords(domain)) == shares
 
 
+def test_another_languages_articles_are_no_deeds():
+    domain = described_domain({"name": "casa", "scene": "casa", "events": ["una persona se cae"]})
+    assert "Una persona lee un libro." not in EventWords(domain)
+    assert "Una mujer se cae." in EventWords(domain)
+
+
 def test_a_model_that_repeats_itself_ends_with_a_message(yard, saying, tmp_path):
     with pytest.raises(msta.InputError, match=r"ran out of sentences for .*near-copies"):
         msta.imagine(yard, saying("A van stops."), cache=tmp_path)

@@ -87,6 +87,23 @@ def test_labelling_stops_when_nothing_tells_the_summaries_apart(mill, knowing, c
     assert "failed" not in capsys.readouterr().err
 
 
+def test_labelling_stops_on_a_guessing_model_whose_guesses_chose_the_summaries(
+    make_captions, tiny, tmp_path, monkeypatch
+):
+    def guess(batch, *_):
+        return [random.Random(str(text)).gauss() for text in batch.texts]
+
+    monkeypatch.setattr("msta.llm.scoring.ScoreBatch.run", guess)
+    monkeypatch.setattr(
+        "msta.llm.writing.WriteBatch.run", lambda b, *_: [("", False)] * len(b.texts)
+    )
+    videos = {f"v{i}": (i % 2, [f"Belt n{i}x{j} runs" for j in range(8)]) for i in range(100)}
+    llm = {"model": tiny(), "cache": tmp_path}
+    summarized = msta.summarize(make_captions(videos), excerpt=1, **llm)
+    with pytest.raises(msta.InputError, match="cannot tell the captions of 100 videos"):
+        msta.label(summarized, **llm)
+
+
 def test_a_caption_gains_beside_an_event_and_loses_in_a_long_video(make_captions):
     captions = make_captions({"short": (1, "ab"), "long": (1, "abcdefgh")})
     odds = np.array([0.0, 0, 0, 0, 0, 0, 5, 0, 0, 0])

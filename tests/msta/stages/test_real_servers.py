@@ -15,7 +15,8 @@ import pytest
 
 import msta
 from msta.llm.files import find_model
-from msta.llm.protocol import Writing, open_model
+from msta.llm.opening import open_model
+from msta.llm.protocol import Writing
 from msta.settings import MachineSettings
 from msta.texts import REPLY, SLOT
 

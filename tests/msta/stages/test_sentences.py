@@ -27,6 +27,10 @@ from msta.texts import halves
         "1. A man runs away. 2. A car",
         "A man a man a man a man a man.",
         "Fire.",
+        "Sure, I can help.",
+        "Okay, let's continue.",
+        "I see two men fighting.",
+        "Two men run into a",
         "A man " + " ".join(f"w{i}" for i in range(29)),
     ],
 )

@@ -27,7 +27,7 @@ class StandIn(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.asked, self.keys, self.faults = [], set(), []
+        self.asked, self.keys, self.faults, self.heard = [], set(), [], []
         self.meeting = threading.Barrier(1)
 
     def reply(self, request):
@@ -61,6 +61,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.keys.add(self.headers["Authorization"])
+        self.server.heard.append((self.path, str(self.headers)))
         match self.server.faults.pop(0) if self.server.faults else None:
             case None:
                 self.send(200, json.dumps(self.server.reply(request)))
@@ -73,6 +74,7 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             self.send_response(status)
             self.send_header("Retry-After", "0.05")
+            self.send_header("Location", f"{self.server.url}/elsewhere")
             self.end_headers()
             self.wfile.write(text.encode())
 
@@ -127,11 +129,15 @@ def test_every_stage_runs_and_no_output_holds_the_key_or_the_path(
     assert not [secret for secret in (KEY, "ann/", "127.0.0.1") if secret.encode() in written]
 
 
-def test_openais_own_key_is_not_sent(server, score, monkeypatch):
+def test_nothing_meant_for_openai_is_sent_and_loopback_takes_no_proxy(server, score, monkeypatch):
     monkeypatch.delenv("MSTA_API_KEY")
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: {KEY}\nX-Team: {KEY}")
+    monkeypatch.setenv("HTTP_PROXY", server.url)  # a proxy would be asked for the whole URL
     score("A cat")
-    assert KEY not in str(server.keys)
+    assert KEY not in str(server.heard)
+    assert {path for path, _ in server.heard} == {"/v1/chat/completions"}
 
 
 def test_requests_run_side_by_side_and_each_text_gets_its_own_answer(server, score):
@@ -154,6 +160,7 @@ def test_a_passing_fault_is_retried(server, score, fault):
     [
         ((429, "wait"), 6, "answered 429: wait Lower --requests"),
         ((401, f"bad key {KEY}"), 1, r"401: bad key \[key\] Put its key in MSTA_API_KEY"),
+        ((307, ""), 1, "Redirects are not followed"),
         ((200, "<html>"), 3, "does not reply as an OpenAI-compatible server does: <html>"),
     ],
 )
@@ -224,6 +231,8 @@ def test_odds_are_read_after_a_lone_space_and_an_unlisted_answer_is_bounded():
     places = [place(" ", x=0.1), place("1", _1=0.6, _2=0.2, _3=0.1)]
     reply = {"choices": [{"logprobs": {"content": places}}]}
     assert read_odds(("1.0", "0.0"), [], reply) == pytest.approx(math.log(6))
+    places[:] = [place("I", I=0.6, routine=0.2, incident=0.1)]
+    assert read_odds(("incident", "routine"), [], reply) == pytest.approx(math.log(1 / 2))
 
 
 @pytest.mark.parametrize(

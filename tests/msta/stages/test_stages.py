@@ -128,6 +128,18 @@ def test_generated_sentences_are_new_and_pass_stage_two(labelled, generated, tel
     assert any("nurse helps" in r["text"] for r in of_kind(unchecked, "generated"))
 
 
+def test_the_last_round_writes_no_more_than_it_needs(labelled, tiny, tmp_path, monkeypatch):
+    written = []
+
+    def run(batch, *_):
+        written.append(number := batch.seed[1])
+        return [(f"Fire w{number}x{i}.", i < 6) for i in range(len(batch.texts))]
+
+    monkeypatch.setattr("msta.llm.writing.WriteBatch.run", run)
+    msta.generate(labelled, tiny(), count=40, per_context=10, verify=False, cache=tmp_path)
+    assert written == list(range(7))  # a round has six contexts, and each gives six sentences
+
+
 def test_by_default_the_classes_end_balanced(labelled, teller):
     done = msta.generate(labelled, **teller)
     assert len(of_kind(done, "generated")) == 2 * (16 - 12)  # a caption and a summary a video

@@ -13,7 +13,7 @@ from .._common.options import Output
 from .._common.settings import Presets, resolve
 from ..domains import DEFAULT, built_in_domains, load_domain
 from ..llm.files import BUILT_IN
-from ..llm.protocol import check_model
+from ..llm.opening import check_model
 
 Dataset = Annotated[
     str,

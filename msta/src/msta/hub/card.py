@@ -133,7 +133,8 @@ def _credit(records: Sequence[Record], credit: str | None, license: str | None) 
 
 def _domains(records: Sequence[Record]) -> list[str]:
     sources = dict.fromkeys(record["source"] for record in records)
-    named = (parse_source(without_paths(source)).get("domain") for source in sources)
+    stages = (parse_source(without_paths(source)) for source in sources)
+    named = (stage.get("domain") for stage in stages if _follows_a_domain(stage))
     parts = []
     for description in list({json.dumps(d): d for d in named if d}.values())[:_MOST_SOURCES]:
         try:
@@ -147,6 +148,14 @@ def _domains(records: Sequence[Record]) -> list[str]:
         else:
             parts.append(f"The domain is another release's: {_plain(description)}.")
     return ["## Domain", *parts] if parts else []
+
+
+def _follows_a_domain(stage: dict[str, Any]) -> bool:
+    """The paper's prompts do not, and a user's own may not."""
+    try:
+        return "domain." in described_prompt(stage["prompt"]).text
+    except (InputError, KeyError, TypeError):
+        return False
 
 
 def _counts(records: Sequence[Record]) -> str:

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
+
+import httpx2
 
 from .._common.errors import InputError, suggest
 from ..settings import KEY_VARIABLE
@@ -22,6 +25,9 @@ T = TypeVar("T")
 RETRIES = 5  # of a time-out, a lost connection, 408, 409, 429 and 5xx, heeding Retry-After
 READINGS = 3  # times that a request is sent if its reply is broken
 TICK_SECONDS = 1.05  # enough for a time in whole seconds to change
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
+_HEADERS = re.compile(r"host|accept(-encoding)?|content-(type|length)|x-stainless-raw-response")
+_MOVED = "Redirects are not followed: give the final URL."
 _RESUME = "The answers so far are saved."
 
 
@@ -39,9 +45,28 @@ class Client:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} has a character that no key has. Set it again.")
         self._timeout = timeout
-        self._openai = openai.OpenAI(
-            base_url=self.url, api_key=self._key or "none", timeout=timeout, max_retries=RETRIES
+        # The captions and the key go where the user said, and nowhere else.
+        transport = httpx2.Client(
+            follow_redirects=False,
+            trust_env=not _LOOPBACK.fullmatch(urlsplit(url).hostname or ""),  # proxies
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"request": [self._sign]},
         )
+        self._openai = openai.OpenAI(
+            base_url=self.url,
+            api_key="none",
+            timeout=timeout,
+            max_retries=RETRIES,
+            http_client=transport,
+        )
+
+    def _sign(self, request: httpx2.Request) -> None:
+        """Add our key, and drop what the library took from the environment for OpenAI."""
+        for name in [name for name in request.headers if not _HEADERS.fullmatch(name)]:
+            del request.headers[name]
+        request.headers["User-Agent"] = "msta"
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
 
     def model(self, name: str) -> dict[str, Any]:
         """Return the facts that the server lists for a model, less any that change by the second.
@@ -95,7 +120,7 @@ class Client:
         except openai.APIStatusError as error:
             status = error.status_code
             kind = Refused if status in (400, 422) else InputError
-            remedy = _REMEDIES.get(status, "See the server's log.")
+            remedy = _REMEDIES.get(status, _MOVED if status < 400 else "See the server's log.")
             fault = f"answered {status}: {self._clean(error.response.text)} {remedy}"
         raise kind(f"{self.url} {fault} {_RESUME}")  # outside `except`: its error holds the key
 

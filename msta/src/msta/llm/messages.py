@@ -63,7 +63,9 @@ def read_odds(answers: tuple[str, str], _: Messages, reply: Any) -> float | None
 
 
 def _begins(answer: str, token: str) -> bool:
-    return bool(token) and answer.lower().startswith(token)
+    """A letter or two, such as "I" or "in", more likely begin something else."""
+    telling = len(token) > 2 or token[:1].isdigit()
+    return token == answer.lower() or (telling and answer.lower().startswith(token))
 
 
 def read_sentence(messages: Messages, reply: Any) -> tuple[str, bool]:

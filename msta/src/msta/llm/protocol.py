@@ -2,12 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
-
-from ..settings import MachineSettings
-from .files import check_name
 
 # Raise this, and `sources.VERSIONS`, when an answer changes for a reason that its key hides.
 ANSWER_VERSION = 1
@@ -61,26 +56,3 @@ def is_odds(answer: object) -> bool:
 def is_sentence(answer: object) -> bool:
     """Say whether a cached value could be a sentence, and whether it ended."""
     return isinstance(answer, list) and list(map(type, answer)) == [str, bool]
-
-
-def check_model(model: str | Path, settings: MachineSettings) -> None:
-    """Refuse a model that cannot be had, without loading or downloading anything."""
-    if not settings.server:
-        return check_name(model)
-    from .client import Client
-
-    with closing(Client(settings.server, settings.timeout)) as client:
-        client.listed(str(model))
-
-
-def open_model(
-    model: str | Path, settings: MachineSettings, cache: str | Path | None
-) -> AbstractContextManager[LLM]:
-    """Open the model on the server that `settings` name, or else here."""
-    if settings.server:
-        from .server import ServedModel
-
-        return ServedModel(str(model), settings, cache)
-    from .model import Model
-
-    return Model(model, settings, cache)

@@ -148,7 +148,7 @@ class ServedModel:
 
         sent = 0
         for tag, prompt, options in jobs:
-            key = _digest([ANSWER_VERSION, self.digest, prompt, options, answers])
+            key = _digest([ANSWER_VERSION, self.digest, self._continues, prompt, options, answers])
             if (answer := self._cache.get(key, valid)) is not None:
                 yield tag, answer
                 continue

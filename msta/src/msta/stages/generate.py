@@ -14,7 +14,8 @@ from .._common.progress import Once, note, progress
 from .._common.records import Record
 from .._common.settings import resolve
 from ..domains import Domain
-from ..llm.protocol import LLM, Writing, open_model
+from ..llm.opening import open_model
+from ..llm.protocol import LLM, Writing
 from ..prompts import Prompt, described_prompt, load_prompt
 from ..sentences import Copies, tokens_for, whole_sentence, word_count
 from ..settings import GENERATE_PRESETS, LABEL_PRESETS, GenerateSettings, LabelSettings
@@ -34,6 +35,7 @@ from .scorer import Evidence, Scorer
 from .student import Student, taught
 
 ROUND_SENTENCES = 1024  # written before any is checked; checking decodes contexts of its own
+SPARE = 1.5  # sentences to write for each that is lacking
 PATIENCE = 256  # give up when, of this many sentences in a row or more,
 LEAST_YIELD = 0.02  # a smaller share is kept
 
@@ -155,7 +157,7 @@ def generated_record(text: str, made_by: str, score: float = 1.0) -> Record:
 
 
 class _Writer:
-    """Writes in numbered rounds. What a round asks of the model depends on no other round."""
+    """Writes in numbered rounds. What a context asks of the model depends on no other round."""
 
     def __init__(
         self,
@@ -171,7 +173,7 @@ class _Writer:
         self._domain, self._options, self._judge = domain, options, judge
         self._examples = Copies(pool)
         self._max_tokens = tokens_for(options.max_words, pool, llm.length)
-        size = min(ROUND_SENTENCES, wanted + wanted // 2 + 8)
+        size = min(ROUND_SENTENCES, int(SPARE * wanted) + 8)
         self._per_context = min(options.per_context, size)
         self._contexts = min(size // self._per_context, 16)  # in one round
         self._once = Once()
@@ -185,14 +187,17 @@ class _Writer:
         with progress("generate", wanted) as advance:
             for number in count(self._llm.shard, self._llm.shards):
                 self._write_ahead(number, wanted - len(kept))
-                passed = self._round(number)
+                # The last round is only as long as it need be, unless a shard's may be reused.
+                needed = math.ceil(SPARE * (wanted - len(kept)) / self._per_context)
+                contexts = self._contexts if self._llm.shards > 1 else min(needed, self._contexts)
+                passed = self._round(number, contexts)
                 new = [text for text in passed if copies.admit(text)]
                 self._fates["near-copies"] += len(passed) - len(new)
                 advance(min(len(new), wanted - len(kept)))
                 kept += new
                 if len(kept) >= wanted:
                     break
-                tried += self._contexts * self._per_context
+                tried += contexts * self._per_context
                 fruitful += len(new)
                 if tried >= PATIENCE:
                     if fruitful < LEAST_YIELD * tried:
@@ -216,8 +221,8 @@ class _Writer:
         counts = ", ".join(f"{n:,} {fate}" for fate, n in self._fates.most_common() if n)
         return f"rejected {counts or 'none'}"
 
-    def _round(self, number: int) -> list[str]:
-        tasks = islice(self._tasks(number * self._contexts), self._contexts)
+    def _round(self, number: int, contexts: int) -> list[str]:
+        tasks = islice(self._tasks(number * self._contexts), contexts)
         answers = [answer for batch in self._llm.write(tasks) for answer in batch]
         checked = (whole_sentence(t, self._options.max_words) for t, ended in answers if ended)
         whole = [text for text in checked if text]

@@ -14,8 +14,9 @@ from .._common.errors import InputError
 from .._common.progress import note, progress
 from .._common.records import Record
 from .._common.settings import resolve
-from ..domains import Domain, load_domain
-from ..llm.protocol import LLM, Writing, open_model
+from ..domains import CALM, Domain, load_domain
+from ..llm.opening import open_model
+from ..llm.protocol import LLM, Writing
 from ..prompts import Prompt, built_in_prompt, load_prompt
 from ..sentences import Copies, telling_words, tokens_for, whole_sentence, words
 from ..settings import IMAGINE_PRESETS, ImagineSettings
@@ -26,6 +27,10 @@ from .question import Question, as_asked
 PER_EVENT, LEAST_COUNT = 12, 48  # by default, over both classes
 TASK_SENTENCES = 256
 PATIENCE = 48  # give up on a class or an event after this many rejected sentences in a row
+# Of English, Spanish, Portuguese, Italian, French, German, Dutch and Swedish.
+_ARTICLE = re.compile(
+    r"an?|the|un[aeo]?|uma?|[ei]l|l[aeo]s?|de[mnrs]?|die|das|eine?[mnr]?|e?en|het|ett"
+)
 
 _Kind = str | None  # an event, or None for normal
 _Draft = tuple[_Kind, str]
@@ -67,7 +72,7 @@ class EventWords:
     """The words of a domain's events, which a normal sentence may not have.
 
     No verb may be shared. Nothing here can tell a verb, so all words count, but for those that
-    the scene has, and those that follow an English article both times: "a car", "the floor".
+    the domain itself calls normal, and those that follow an article both times: "a car".
     """
 
     def __init__(self, domain: Domain) -> None:
@@ -78,6 +83,9 @@ class EventWords:
             self._all |= roots
             self._verbs |= roots - nouns or roots  # in "a fall", the noun is the deed
         self._all -= _roots(domain.scene)[0] - self._verbs
+        for phrase in set(domain.normal) - set(CALM):
+            self._all -= _roots(phrase)[0]
+        self._verbs &= self._all
 
     def __contains__(self, text: str) -> bool:
         roots, nouns = _roots(text)
@@ -86,8 +94,9 @@ class EventWords:
 
 def _roots(text: str) -> tuple[set[str], set[str]]:
     """Return the roots of the telling words, and of those among them that follow an article."""
-    telling = set(telling_words(text))
-    after = {word for before, word in pairwise(words(text)) if before in ("a", "an", "the")}
+    pairs = [pair for pair in pairwise(words(text)) if _ARTICLE.fullmatch(pair[0])]
+    telling = set(telling_words(text)) - {article for article, _ in pairs}
+    after = {word for _, word in pairs}
     return set(map(_root, telling)), set(map(_root, telling & after))
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._common.records import Record, segment_of
 
 NEIGHBOURS = 0.75  # an event lasts, so the captions before and after say something too
-MOST = 2.0  # log-odds that a video's length may add or take, so that a plain event stays one
+MOST = 2.0  # log-odds that a video's length may add or take
 
 
 def compared(captions: Sequence[Record], odds: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ from .._common.errors import InputError
 from .._common.progress import note
 from .._common.records import Record
 from .._common.settings import resolve
-from ..llm.protocol import open_model
+from ..llm.opening import open_model
 from ..prompts import load_prompt
 from ..settings import LABEL_PRESETS, LabelSettings
 from ..sources import VIDEO_LABEL, domain_of, in_training, source, training_captions

@@ -20,12 +20,14 @@ from ..settings import LabelSettings
 from ..sources import in_training
 from .calibration import Blend, Calibration, auc, logit, sigmoid
 from .question import Example, Question, as_asked, in_blocks
+from .student import evenly, texts_by_video
 from .word_odds import WordOdds
 
 HELD_OUT = 64  # summaries of each class, at most, that calibrate and are in no context
 LEAST_SAMPLINGS = 2
 EXAMPLES = 12  # in a context, by default: the domain's, and summaries for the rest
 LEAST_JUDGED = 20  # held-out summaries of each class; fewer cannot show that labelling has failed
+DRAWN = 4  # captions of a video that the model gets, if the words cannot tell its class
 LEAST_AUC = 0.65  # on that many, a guess reaches this one time in twenty
 WEIGHTS = (1.0, 1 / 3)  # of the model's log-odds, and of the words'
 CLEAR_ERRORS = 2.5  # a score this many standard errors above a threshold is clearly above it
@@ -51,11 +53,18 @@ def training_examples(records: Sequence[Record]) -> list[Example]:
     return examples
 
 
+def _some_videos(records: Sequence[Record], label: int, seed: int) -> list[list[str]]:
+    captions = [r for r in records if in_training(r, "caption") and r["video_label"] == label]
+    chosen = set(evenly([list({r["video"] or "" for r in captions})], HELD_OUT, seed))
+    return texts_by_video(r for r in captions if r["video"] in chosen)
+
+
 class Evidence(NamedTuple):
     """What stage II knows of the training videos."""
 
     examples: list[Example]
     words: WordOdds | None
+    videos: list[tuple[list[str], bool]]  # the captions and class of some, to check labelling on
 
     @classmethod
     def gather(
@@ -63,10 +72,17 @@ class Evidence(NamedTuple):
     ) -> "Evidence":
         """Read it from the training split, for scoring `texts`, or any text if those are None."""
         examples = training_examples(records)
+        videos = [
+            (captions, bool(label))
+            for label in (1, 0)
+            for captions in _some_videos(records, label, options.seed)
+        ]
         if not (options.words and options.calibrate):
-            return cls(examples, None)
-        only = None if texts is None else chain(texts, (example.text for example in examples))
-        return cls(examples, WordOdds(records, only))
+            return cls(examples, None, videos)
+        known = chain((example.text for example in examples), *(own for own, _ in videos))
+        return cls(
+            examples, WordOdds(records, None if texts is None else chain(texts, known)), videos
+        )
 
     def deciding(self) -> list[object]:
         """Return all in it that decides a score, as JSON can hold it."""
@@ -83,7 +99,7 @@ class Scorer:
         bare = prompt.render("caption", domain=domain, examples=[])
         lacking = max(EXAMPLES - sum(told.text in bare for told in domain.examples), 0)
         self._count = lacking if options.examples is None else options.examples
-        self._words = evidence.words
+        self._words, self._videos = evidence.words, evidence.videos
         self._contexts: list[_Context] = []
         self._pools: list[list[Example]] = []
         self._known: list[Example] = []
@@ -111,18 +127,43 @@ class Scorer:
         if min(abnormal.sum(), (~abnormal).sum()) < LEAST_JUDGED:
             return
         best = max(auc(odds, abnormal) for odds in self._odds(question, known))
+        what = f"{len(known)} held-out summaries"
+        if best >= LEAST_AUC:
+            # Stage I chose an abnormal video's excerpt for its high odds, so even a model that
+            # guesses tells the summaries apart. Captions taken alike must agree.
+            best, what = (
+                self._auc_on_captions(question),
+                f"the captions of {len(self._videos)} videos",
+            )
         if best >= LEAST_AUC:
             return
         judges = self._llm.name + (" and the word odds" if self._words else "")
         message = (
-            f"Labelling has failed: {judges} cannot tell {len(known)} held-out "
-            f"summaries of the two classes apart (AUC {best:.2f}, where chance is 0.5). Check the "
+            f"Labelling has failed: {judges} cannot tell {what} "
+            f"of the two classes apart (AUC {best:.2f}, where chance is 0.5). Check the "
             "videos' labels, that the captions tell of the events, and that --domain names them; "
             "or use a larger model."
         )
         if self._options.stop:
             raise InputError(f"{message} To keep such scores, add --no-stop.")
         note(message)
+
+    def _auc_on_captions(self, question: Question) -> float:
+        """Judge videos by their worst caption: by the words, and if those fail by the model."""
+        abnormal = np.array([label for _, label in self._videos], bool)
+        if min(abnormal.sum(), (~abnormal).sum()) < LEAST_JUDGED:
+            return 1.0
+        best = 0.0
+        if words := self._words:
+            worst = [words(own, dict.fromkeys(own, label)).max() for own, label in self._videos]
+            if (best := auc(np.array(worst), abnormal)) >= LEAST_AUC:
+                return best
+        drawn = [evenly([own], DRAWN, self._options.seed) for own, _ in self._videos]
+        blocks = in_blocks(list(chain(*drawn)))
+        odds = dict(zip(chain(*blocks), question.odds(blocks), strict=True))
+        return max(
+            best, auc(np.array([max(odds[text] for text in own) for own in drawn]), abnormal)
+        )
 
     def scores(
         self, texts: Sequence[str], title: str | None = None, threshold: float | None = None

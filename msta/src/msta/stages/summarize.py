@@ -14,7 +14,8 @@ from .._common.progress import note, progress
 from .._common.records import Record
 from .._common.settings import resolve
 from ..domains import Domain
-from ..llm.protocol import LLM, Writing, open_model
+from ..llm.opening import open_model
+from ..llm.protocol import LLM, Writing
 from ..prompts import Prompt, built_in_prompt, load_prompt
 from ..sentences import short_sentences, support, tokens_for, whole_sentence
 from ..settings import SUMMARIZE_PRESETS, SummarizeSettings
