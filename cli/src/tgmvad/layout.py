@@ -84,7 +84,7 @@ def check_inputs(plan: Config, config: str | Path) -> None:
         own = plan.steps[stage]
         # A stage that has run before may well be skipped, and then needs no server.
         if not (own.get("server") and output_paths(plan)[stage].exists()):
-            reach = {key: own[key] for key in ("server", "timeout") if key in own}
+            reach: dict[str, Any] = {key: own[key] for key in ("server", "timeout") if key in own}
             check_model(own["model"], resolve(MachineSettings, {"": {}}, "", reach))
         if "domain" in own:
             load_domain(own["domain"])
