@@ -3,18 +3,16 @@
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ..scoring.activity import CalmLevel
 from .activity import Activity
 from .backbones import Backbone
-from .decode import Footage, Snippet
-
-Glance = NDArray[np.int16]
+from .decode import Footage, Picture, Snippet
+from .windows import changed_share
 
 GLANCE = 64, 48  # the size at which pictures are compared: noise averages out, a person remains
-NOISE_LEVELS, NOISE_SHARE = 16, 0.004  # of 255, and of the picture
+NOISE_SHARE = 0.004  # of the picture
 # Seconds that a wholly new picture waits. One that differs in a hundredth waits ten times as long.
 PATIENCE = 0.8
 CALMEST, BUSIEST = -1.0, 1.5  # surges of activity, which make the wait e times shorter each
@@ -51,17 +49,17 @@ class Sparing:
 class _Scene:
     def __init__(self, footage: Footage) -> None:
         self.footage, self.calm = footage, CalmLevel(footage.stride / footage.fps)
-        self.encoded: Glance | None = None
-        self.before: Glance | None = None
+        self.encoded: Picture | None = None
+        self.before: Picture | None = None
         self.waited, self.jumps = 0.0, math.inf  # until two snippets say what is usual
 
     def is_due(self, snippet: Snippet, activity: NDArray[Any]) -> bool:
-        glance = snippet.frames[len(snippet.frames) // 2].picture(*GLANCE).astype(np.int16)
+        glance = snippet.frames[len(snippet.frames) // 2].picture(*GLANCE)
         surge = float(self.calm.surges(activity[None]).clip(CALMEST, BUSIEST)[0])
         before, self.before = self.before, glance
         if self.encoded is not None and before is not None:
             # Against the last picture encoded, not the last seen, so that a slow change adds up.
-            changed, jump = _changed(glance, self.encoded), _changed(glance, before)
+            changed, jump = changed_share(glance, self.encoded), changed_share(glance, before)
             sudden = min(changed, jump) > max(SUDDEN_SHARE, SUDDEN_RATIO * self.jumps)
             faded = self.jumps * math.exp(-self.calm.seconds / LATELY)
             self.jumps = max(jump, faded) if math.isfinite(faded) else jump
@@ -72,7 +70,3 @@ class _Scene:
                 return False
         self.encoded, self.waited = glance, 0.0
         return True
-
-
-def _changed(a: Glance, b: Glance) -> float:
-    return float((np.abs(a - b).max(axis=-1) > NOISE_LEVELS).mean())

@@ -35,16 +35,17 @@ def windows(footage: Footage, settings: CaptionSettings) -> Iterator[Window]:
         pictures = [frame.picture(*footage.size(PIXELS)) for frame in frames]
         glance = np.stack([cv2.resize(p, GLANCE, interpolation=cv2.INTER_AREA) for p in pictures])
         # Against the last picture captioned, not the last seen, so that a slow change adds up.
-        if captioned is not None and _change(glance, captioned) < settings.min_change:
+        if captioned is not None and changed_share(glance, captioned) < settings.min_change:
             yield Window(first, [])
         else:
             captioned = glance
             yield Window(first, pictures)
 
 
-def _change(a: NDArray[Any], b: NDArray[Any]) -> float:
+def changed_share(a: NDArray[Any], b: NDArray[Any]) -> float:
+    """The share of an RGB picture that differs by more than noise; of several, the largest."""
     differs = np.abs(a.astype(np.int16) - b).max(axis=-1) > NOISE_LEVELS
-    return float(differs.mean(axis=(1, 2)).max())
+    return float(differs.mean(axis=(-2, -1)).max())
 
 
 def _sampled(footage: Footage, settings: CaptionSettings) -> Iterator[tuple[int, list[Frame]]]:
